@@ -2,7 +2,7 @@
 
 from .nginx import Origin
 from .payload import DATA, seed_headers
-from .rig import ROOT, Rig, Server, free_port, host
+from .rig import ROOT, Rig, Server, free_port
 from .web import Client, log_in
 
 ADMIN_TOKEN = "benchmark-" * 4
@@ -14,7 +14,7 @@ NO_TOUCHES = '[session]\ntouch_interval = "12h"\nidle_timeout = "5d"\n'
 
 def up(rig: Rig, manifest: str, cold: bool, variables: dict[str, str]) -> Server:
     port = free_port()
-    command = [host(), "up", "--state-dir", "", "-f", ROOT / manifest, "--listen", f"127.0.0.1:{port}"]
+    command = [ROOT / "deploy/up", ROOT / manifest, "--state-dir", "", "--listen", f"127.0.0.1:{port}"]
     command += ["--max-instance-reuse-count", "1"] if cold else []
     env = {f"SPIN_VARIABLE_{name.upper()}": value for name, value in variables.items()}
     server = rig.serve(port, command, env)

@@ -7,6 +7,7 @@ mod cost;
 mod doctor;
 mod faults;
 mod history;
+mod launcher;
 mod manifests;
 mod reaper;
 mod relay;

@@ -13,10 +13,12 @@ fn the_unpacked_archive_serves_sessions() {
 
     let rig = Setup::new("").without_reaper().start();
     for manifest in ["spin.toml", "deploy/hosted.toml"] {
-        let edge = Edge::start(directory.path().join(manifest).to_str().unwrap(), &rig.variables, &[]);
-        let mut browser = Browser::new(edge.port);
-        browser.log_in("unpacked");
-        assert_eq!(browser.member("user"), "unpacked");
+        let plain = Edge::start(directory.path().join(manifest).to_str().unwrap(), &rig.variables, &[]);
+        for edge in [plain, Edge::up(directory.path(), manifest, &rig.variables, &[])] {
+            let mut browser = Browser::new(edge.port);
+            browser.log_in("unpacked");
+            assert_eq!(browser.member("user"), "unpacked");
+        }
     }
 }
 

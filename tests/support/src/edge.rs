@@ -1,6 +1,7 @@
 //! The built components, running from one of the project's manifests.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::process::Command;
 
 use crate::{ADMIN_TOKEN, Message, Process, Request, SWEEP_TOKEN, WEBHOOK_SECRET, free_port};
@@ -25,6 +26,13 @@ impl Edge {
 
     pub fn serve(variables: &BTreeMap<&str, String>) -> Self {
         Self::run(&mut Command::new("scripts/serve"), "spin.toml", variables)
+    }
+
+    /// Through `deploy/up` in `directory`.
+    pub fn up(directory: &Path, manifest: &str, variables: &BTreeMap<&str, String>, flags: &[&str]) -> Self {
+        let manifest = directory.join(manifest);
+        let mut command = Command::new(directory.join("deploy/up"));
+        Self::run(command.arg(&manifest).args(["--state-dir", ""]).args(flags), manifest.to_str().unwrap(), variables)
     }
 
     /// Returns once each of the manifest's triggers is ready.
