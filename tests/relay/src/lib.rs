@@ -1,7 +1,7 @@
 //! The least that a proxy on Spin can do: the benchmark's floor, and what middleware tests wrap.
 //!
 //! - Every request goes to the base URL in `origin`, with all the headers that a guest may send.
-//! - Bodies and trailers are handed on unread, so they never enter guest memory.
+//! - The origin's response goes back untouched, and a request's body is handed on unread.
 //! - With `floor_redis_url` set, a request with a `SESSION` cookie first costs one `HGETALL`.
 //! - The cost is in calls to the host, so variables are read and Redis is dialled once an instance.
 //! - Any failure is returned as an error code, which Spin answers with an empty 500.
@@ -50,8 +50,7 @@ impl Guest for Relay {
         {
             load_session(&settings.redis_url, &id).await?;
         }
-        let response = client::send(to_origin(request, headers, settings)?).await?;
-        to_client(response)
+        client::send(to_origin(request, headers, settings)?).await
     }
 }
 
@@ -128,22 +127,6 @@ fn to_origin(request: Request, headers: Headers, to: &Settings) -> Result<Reques
         .and_then(|()| request.set_path_with_query(Some(&path)))
         .map_err(|()| ErrorCode::HttpRequestUriInvalid)?;
     Ok(request)
-}
-
-fn to_client(response: Response) -> Result<Response, ErrorCode> {
-    let headers = response.get_headers().copy_all();
-    // Rebuilding a response takes several calls, and one with nothing to remove needs none.
-    if !headers.iter().any(|(name, _)| is_forbidden(name)) {
-        return Ok(response);
-    }
-    let status = response.get_status_code();
-    let (_, outcome) = wit_future::new(|| Ok(()));
-    let (body, trailers) = Response::consume_body(response, outcome);
-    let (response, _) = Response::new(writable(headers)?, Some(body), trailers);
-    if status != 200 {
-        response.set_status_code(status).map_err(internal)?;
-    }
-    Ok(response)
 }
 
 fn writable(mut headers: Headers) -> Result<Fields, ErrorCode> {
