@@ -106,7 +106,9 @@ impl<H: Host> Store<H> {
             for ((place, id), hash) in places.into_iter().zip(&ids).zip(self.hashes(&ids).await?) {
                 let entry = &mut entries[place];
                 entry.hash = hash.map(|hash| hash.filter(|s| s.handle == entry.record.handle));
-                if matches!(entry.hash, Ok(None)) {
+                // What a change of id leaves under a session's first id derives that session's handle.
+                let may_be_left_behind = |s: &Session| !s.is_adopted && s.interval == 0;
+                if entry.hash.as_ref().is_ok_and(|hash| hash.as_ref().is_none_or(may_be_left_behind)) {
                     missing.push((place, Command::new("GET", &self.keys.moved(id), args![])));
                 }
             }

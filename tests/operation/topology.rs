@@ -90,3 +90,17 @@ fn the_sweep_repairs_a_write_whose_follow_ups_were_lost() {
     assert_eq!(rig.await_ending(&handle)["reason"], "logout");
     rig.with_sweeps("nothing is unfinished", || rig.keys("{edge}:unfinished").is_empty().then_some(()));
 }
+
+#[test]
+fn a_session_is_ended_while_its_record_still_has_its_first_id() {
+    let rig = rig(Redis::cluster(), "session.touch_interval = '3m'");
+    let mut browser = rig.browser();
+    browser.update(json!({"set": {"a": 1}}));
+    let (first_id, handle) = (browser.id(), browser.handle());
+    browser.update(json!({"rotate": true}));
+    // So it is between the change of id and the call that tells the ledger.
+    let record = rig.key(&format!("{{edge}}:session:{handle}"));
+    rig.redis.run::<()>("HSET", (record, "id", first_id));
+    assert_eq!(rig.edge.admin("DELETE", &format!("sessions/{handle}"), "").status, 204);
+    assert_eq!(browser.context(), None);
+}
