@@ -6,9 +6,9 @@
 use super::keys::{CLOCK_CHANNEL, name};
 use super::plan::{Command, Condition, Phase, Plan, Test};
 use super::record::{ENDING, ID, LOGIN};
-use super::{Planner, Record};
+use super::{Planner, Record, as_loaded};
 use crate::args;
-use crate::session::attribute::data_name;
+use crate::session::attribute::{INTERVAL, data_name};
 use crate::session::{Handle, Reason, Session};
 use crate::time::{DAY, MINUTE, Millis, SECOND};
 
@@ -16,6 +16,8 @@ use crate::time::{DAY, MINUTE, Millis, SECOND};
 const RETENTION: Millis = 30 * DAY;
 /// The least time between two attempts to start the reaper's clock.
 const WAKE_EVERY: Millis = 10 * SECOND;
+/// Long enough to hear of the new id, if a hash is gone because Spring has just changed it.
+const RECHECK_AFTER: Millis = 2 * SECOND;
 
 type Change<'a> = (&'a str, Option<&'a [u8]>);
 
@@ -86,6 +88,17 @@ impl Planner<'_> {
             commands.extend(self.wake());
         }
         plan.add(Phase::Ledger, commands).latest_only(true).when(Condition::Exists.on(&key));
+    }
+
+    /// On a cluster the ledger may hear of two writes in the wrong order, and so lose the shorter
+    /// limit of the later one. A writer that then finds the limit changed has the sweep look soon.
+    pub(super) fn recheck_limit(&self, plan: &mut Plan, next: &Session) {
+        if self.is_cluster() {
+            let soon = args!["XX", (self.now + RECHECK_AFTER).to_string(), next.handle.as_str()];
+            let remedy = Command::new("ZADD", &self.keys.ledger(name::DUE), soon);
+            let is_same = Condition::Fields(as_loaded(next, [INTERVAL])).on(&self.keys.hash(&next.id));
+            plan.add(Phase::Finish, vec![remedy]).when(is_same);
+        }
     }
 
     /// On a cluster the hash dies before the record goes, and whoever finds it so must know why.

@@ -103,6 +103,7 @@ impl Planner<'_> {
         }
         if is_major || is_touch {
             self.schedule(&mut plan, Some(before), next, is_major);
+            self.recheck_limit(&mut plan, next);
         }
         if is_major {
             let record = Record::of(before);
@@ -135,6 +136,7 @@ impl Planner<'_> {
         let fields = next.fields().keys().chain(record.data.keys());
         let stale = fields.filter(|f| record.data.get(*f).map(Vec::as_slice) != next.bytes(f));
         self.revise(&mut plan, record, next, stale.map(|f| (f.as_str(), next.bytes(f))));
+        self.recheck_limit(&mut plan, next);
         plan
     }
 

@@ -88,7 +88,8 @@ pub enum Phase {
     Ledger,
     /// Adds index entries, once the ledger knows of them.
     Index,
-    /// Tells the sweep that nothing is left to repair.
+    /// Tells the sweep that nothing is left to repair. A block of this phase that has a test is a
+    /// remedy: it runs if the test fails, and its keys may be in any slot.
     Finish,
 }
 

@@ -126,7 +126,11 @@ impl<H: Host> Store<H> {
             if phase == Phase::Finish && !is_whole {
                 break;
             }
-            match self.run(by_slot(plan, phase, outcome.was_overtaken())).await {
+            let done = match phase {
+                Phase::Finish => self.finish(plan).await,
+                _ => self.run(by_slot(plan, phase, outcome.was_overtaken())).await,
+            };
+            match done {
                 Ok(more) => outcome = outcome.and(more),
                 Err(error) if phase == Phase::Ledger => return Err(error),
                 Err(error) => {
@@ -136,6 +140,20 @@ impl<H: Host> Store<H> {
             }
         }
         Ok(outcome)
+    }
+
+    /// The remedies' tests go out beside the rest, so that they cost no round trip.
+    async fn finish(&self, plan: &Plan) -> Result<Outcome, Error> {
+        let run_piece = async |piece: Piece| {
+            if let Some(test) = piece.when
+                && self.run(vec![Unit { guard: vec![test], blocks: vec![] }]).await?.is_done()
+            {
+                return Ok(Outcome::DONE);
+            }
+            self.run(vec![Unit { guard: vec![], blocks: vec![Piece { when: None, ..piece }] }]).await
+        };
+        let outcomes = join_all(pieces(plan, |phase| phase == Phase::Finish).map(run_piece)).await;
+        outcomes.into_iter().try_fold(Outcome::DONE, |all, one| Ok(all.and(one?)))
     }
 
     /// Each unit in a call of its own, all at once.

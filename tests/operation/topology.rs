@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use edge_support::{Node, Redis, Request, Rig, Setup, eventually};
+use edge_support::{Node, Redis, Request, Rig, Setup, eventually, until};
 use serde_json::json;
 
 use crate::faults::SETTINGS;
@@ -103,4 +103,35 @@ fn a_session_is_ended_while_its_record_still_has_its_first_id() {
     rig.redis.run::<()>("HSET", (record, "id", first_id));
     assert_eq!(rig.edge.admin("DELETE", &format!("sessions/{handle}"), "").status, 204);
     assert_eq!(browser.context(), None);
+}
+
+#[test]
+fn a_write_that_the_ledger_hears_of_late_does_not_put_off_an_ending() {
+    let setup = Setup::new("session.touch_interval = '3m'").form("plain", "jdk");
+    let rig = setup.on(&Arc::new(Redis::cluster())).without_reaper().start();
+    let slow = rig.another_edge();
+    let holds = |node: &Node, key: &str| node.try_run::<()>("EXISTS", rig.key(key)).is_ok();
+    for shortening in [json!({"timeout": 1}), json!({"timeout": 1, "rotate": true})] {
+        let (mut browser, node) = until("a session is on another shard than the ledger", || {
+            let browser = rig.browser_with(json!({"set": {"a": 1}}));
+            let node = rig.redis.masters().find(|node| holds(node, &format!("sessions:{}", browser.id())))?;
+            (!holds(node, "{edge}")).then_some((browser, node))
+        });
+        let handle = browser.handle();
+
+        // The slow edge stops between its write to the hash and its call to the ledger.
+        node.exec("CLIENT PAUSE 60000 WRITE");
+        let write = Request::post("/").update(json!({"set": {"b": 2}}));
+        let mut late = browser.with_cookies(write).open(slow.port).unwrap();
+        eventually("the write waits", || node.info("blocked_clients").as_deref() == Some("1"));
+        slow.process.signal("STOP");
+        node.exec("CLIENT UNPAUSE");
+        eventually("the hash is written", || rig.hash(&browser.id()).contains_key("sessionAttr:b"));
+        browser.update(shortening);
+        slow.process.signal("CONT");
+        late.message().unwrap().ok();
+
+        let ending = rig.await_ending(&handle);
+        assert_eq!((&ending["reason"], &ending["data"]), (&json!("idle"), &json!({"a": 1, "b": 2})));
+    }
 }
