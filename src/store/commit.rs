@@ -3,7 +3,7 @@
 //! A write that timed out may have run. It is sent once more, unchanged, and its receipt tells
 //! the script that it is already done.
 
-use futures::future::join_all;
+use futures::future::{FutureExt, LocalBoxFuture, join_all};
 
 use super::script::{Input, Piece, Unit, WRITE};
 use super::{Store, group};
@@ -76,9 +76,8 @@ impl<H: Host> Store<H> {
         while !plans.is_empty() {
             let some: Vec<_> = plans.drain(..plans.len().min(PLANS_A_CALL)).collect();
             if self.is_cluster() {
-                for outcome in join_all(some.into_iter().map(|plan| self.commit(plan))).await {
-                    outcomes.push(outcome?);
-                }
+                outcomes
+                    .extend(together(some.into_iter().map(|plan| self.commit(plan).boxed_local()).collect()).await?);
             } else {
                 let units: Vec<_> = some.chunks(1).map(unit).collect();
                 outcomes.extend(self.call(&units).await?);
@@ -144,26 +143,24 @@ impl<H: Host> Store<H> {
 
     /// The remedies' tests go out beside the rest, so that they cost no round trip.
     async fn finish(&self, plan: &Plan) -> Result<Outcome, Error> {
-        let run_piece = async |piece: Piece| {
-            if let Some(test) = piece.when
-                && self.run(vec![Unit { guard: vec![test], blocks: vec![] }]).await?.is_done()
-            {
-                return Ok(Outcome::DONE);
+        let (mut units, mut remedies) = (Vec::new(), Vec::new());
+        for mut piece in pieces(plan, |phase| phase == Phase::Finish) {
+            let test = piece.when.take();
+            let mut unit = Unit { guard: vec![], blocks: vec![piece] };
+            if let Some(test) = test {
+                remedies.push(std::mem::take(&mut unit));
+                unit.guard.push(test);
             }
-            self.run(vec![Unit { guard: vec![], blocks: vec![Piece { when: None, ..piece }] }]).await
-        };
-        let outcomes = join_all(pieces(plan, |phase| phase == Phase::Finish).map(run_piece)).await;
-        outcomes.into_iter().try_fold(Outcome::DONE, |all, one| Ok(all.and(one?)))
+            units.push(unit);
+        }
+        if self.run(units).await?.is_done() { Ok(Outcome::DONE) } else { self.run(remedies).await }
     }
 
     /// Each unit in a call of its own, all at once.
     async fn run(&self, units: Vec<Unit<'_>>) -> Result<Outcome, Error> {
-        let mut outcome = Outcome::DONE;
-        for answer in join_all(units.chunks(1).map(|unit| self.call(unit))).await {
-            let next = answer?.pop().ok_or(Error::Refused("an empty reply".into()))?;
-            outcome = if outcome.is_done() { outcome.and(next) } else { outcome };
-        }
-        Ok(outcome)
+        let call = async |unit| self.call(unit).await?.pop().ok_or(Error::Refused("an empty reply".into()));
+        let outcomes = together(units.chunks(1).map(|unit| call(unit).boxed_local()).collect()).await?;
+        Ok(outcomes.into_iter().fold(Outcome::DONE, |all, next| if all.is_done() { all.and(next) } else { all }))
     }
 
     async fn call(&self, units: &[Unit<'_>]) -> Result<Vec<Outcome>, Error> {
@@ -174,6 +171,11 @@ impl<H: Host> Store<H> {
         }
         Ok(answer?.iter().map(|code| Outcome(code.int().unwrap_or(0))).collect())
     }
+}
+
+/// Boxed, since `join_all` adds 5 KB to the proxy for each type of future.
+async fn together(calls: Vec<LocalBoxFuture<'_, Result<Outcome, Error>>>) -> Result<Vec<Outcome>, Error> {
+    join_all(calls).await.into_iter().collect()
 }
 
 fn unit(plans: &[Plan]) -> Unit<'_> {
