@@ -13,7 +13,7 @@ pub const SETTINGS: &str = "store.timeout = '1s'\nsession.touch_interval = '100m
 
 pub fn rig(layout: &'static str, settings: &str) -> (Rig, Relay) {
     // A killed process loses nothing that it wrote, so no fsync is needed.
-    let redis = Arc::new(Redis::single("appendonly yes\nappendfsync no"));
+    let redis = Arc::new(Redis::single("appendonly yes\nappendfsync no\naof-load-truncated no"));
     let relay = Relay::to(redis.node().port);
     let setup = Setup::new(&format!("{SETTINGS}{settings}")).form(layout, "jdk").on(&redis);
     (setup.variable("redis_url", &relay.url()).without_reaper().start(), relay)
@@ -62,6 +62,7 @@ impl Fault {
             Self::Killed => {
                 redis.kill();
                 last();
+                redis.repair_append_only_file();
                 redis.revive();
             }
             Self::OutOfMemory => {

@@ -1,6 +1,8 @@
 //! Real Redis servers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Mutex;
 
@@ -16,6 +18,10 @@ pub struct Node {
     directory: TempDir,
     flags: &'static [&'static str],
     process: Mutex<Option<Process>>,
+}
+
+fn server() -> Command {
+    Command::new(std::env::var("REDIS_SERVER").unwrap_or("redis-server".into()))
 }
 
 impl Node {
@@ -37,9 +43,19 @@ impl Node {
         self.process.lock().unwrap().take();
     }
 
+    /// Runs `redis-check-aof --fix`, which is the server under another name.
+    pub fn repair_append_only_file(&self) {
+        let files =
+            ["appendonlydir/appendonly.aof.1.incr.aof", "appendonly.aof"].map(|f| self.directory.path().join(f));
+        let file = files.iter().find(|file| file.exists()).unwrap();
+        let (consent, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(b"y\n").unwrap();
+        let output = server().arg0("redis-check-aof").arg("--fix").arg(file).stdin(consent).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+
     pub fn revive(&self) {
-        let program = std::env::var("REDIS_SERVER").unwrap_or("redis-server".into());
-        let mut command = Command::new(program);
+        let mut command = server();
         let process = Process::spawn(command.arg("redis.conf").args(self.flags).current_dir(&self.directory));
         process.await_port(self.port);
         *self.process.lock().unwrap() = Some(process);
