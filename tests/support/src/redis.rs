@@ -45,9 +45,12 @@ impl Node {
 
     /// Runs `redis-check-aof --fix`, which is the server under another name.
     pub fn repair_append_only_file(&self) {
-        let files =
-            ["appendonlydir/appendonly.aof.1.incr.aof", "appendonly.aof"].map(|f| self.directory.path().join(f));
-        let file = files.iter().find(|file| file.exists()).unwrap();
+        // Redis 6 has one file. Later ones have a manifest, whose last line names the file in use.
+        let directory = self.directory.path();
+        let file = match std::fs::read_to_string(directory.join("appendonlydir/appendonly.aof.manifest")) {
+            Ok(list) => directory.join("appendonlydir").join(list.lines().last().unwrap().split(' ').nth(1).unwrap()),
+            Err(_) => directory.join("appendonly.aof"),
+        };
         let (consent, mut writer) = std::io::pipe().unwrap();
         writer.write_all(b"y\n").unwrap();
         let output = server().arg0("redis-check-aof").arg("--fix").arg(file).stdin(consent).output().unwrap();
