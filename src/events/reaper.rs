@@ -3,16 +3,15 @@
 use super::settle::{Batch, IfGone};
 use crate::args;
 use crate::host::Host;
+use crate::layout::RENAME_TAKES;
 use crate::layout::plan::{Phase, Plan};
 use crate::problem::Problem;
 use crate::session::{Handle, Reason, Session, SessionId};
 use crate::store::Store;
-use crate::time::{Millis, SECOND};
+use crate::time::Millis;
 
 /// Spring's logout deletes the expiry key first and marks the hash a moment later.
 const SECOND_LOOKS: [Millis; 3] = [20, 80, 400];
-/// On a cluster Spring changes an id by deleting its keys, and the edge hears of the new id later.
-const RENAME_TAKES: Millis = 2 * SECOND;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum KeyEvent {

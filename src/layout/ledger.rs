@@ -16,8 +16,8 @@ use crate::time::{DAY, MINUTE, Millis, SECOND};
 const RETENTION: Millis = 30 * DAY;
 /// The least time between two attempts to start the reaper's clock.
 const WAKE_EVERY: Millis = 10 * SECOND;
-/// Long enough to hear of the new id, if a hash is gone because Spring has just changed it.
-const RECHECK_AFTER: Millis = 2 * SECOND;
+/// On a cluster Spring changes an id by deleting its keys, and the edge hears of the new id later.
+pub(crate) const RENAME_TAKES: Millis = 2 * SECOND;
 
 type Change<'a> = (&'a str, Option<&'a [u8]>);
 
@@ -94,7 +94,7 @@ impl Planner<'_> {
     /// limit of the later one. A writer that then finds the limit changed has the sweep look soon.
     pub(super) fn recheck_limit(&self, plan: &mut Plan, next: &Session) {
         if self.is_cluster() {
-            let soon = args!["XX", (self.now + RECHECK_AFTER).to_string(), next.handle.as_str()];
+            let soon = args!["XX", (self.now + RENAME_TAKES).to_string(), next.handle.as_str()];
             let remedy = Command::new("ZADD", &self.keys.ledger(name::DUE), soon);
             let is_same = Condition::Fields(as_loaded(next, [INTERVAL])).on(&self.keys.hash(&next.id));
             plan.add(Phase::Finish, vec![remedy]).when(is_same);

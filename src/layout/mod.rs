@@ -12,6 +12,7 @@ mod record;
 mod spring;
 
 use self::keys::{Keys, name};
+pub(crate) use self::ledger::RENAME_TAKES;
 use self::plan::{Command, Condition, Expected, Phase, Plan};
 pub use self::record::Record;
 use crate::args;

@@ -96,7 +96,7 @@ pub enum Phase {
 pub struct Block {
     pub phase: Phase,
     pub latest_only: bool,
-    /// With a test, all the block's keys are in its slot.
+    /// With a test, all the block's keys are in its slot, except in [`Phase::Finish`].
     pub when: Option<Test>,
     pub commands: Vec<Command>,
 }

@@ -145,13 +145,13 @@ impl<H: Host> Store<H> {
     async fn finish(&self, plan: &Plan) -> Result<Outcome, Error> {
         let (mut units, mut remedies) = (Vec::new(), Vec::new());
         for mut piece in pieces(plan, |phase| phase == Phase::Finish) {
-            let test = piece.when.take();
-            let mut unit = Unit { guard: vec![], blocks: vec![piece] };
-            if let Some(test) = test {
-                remedies.push(std::mem::take(&mut unit));
-                unit.guard.push(test);
+            match piece.when.take() {
+                Some(test) => {
+                    units.push(Unit { guard: vec![test], blocks: vec![] });
+                    remedies.push(Unit { guard: vec![], blocks: vec![piece] });
+                }
+                None => units.push(Unit { guard: vec![], blocks: vec![piece] }),
             }
-            units.push(unit);
         }
         if self.run(units).await?.is_done() { Ok(Outcome::DONE) } else { self.run(remedies).await }
     }
@@ -173,7 +173,7 @@ impl<H: Host> Store<H> {
     }
 }
 
-/// Boxed, since `join_all` adds 5 KB to the proxy for each type of future.
+/// Boxed, since `join_all` adds 3 to 5 KB to the proxy for each type of future.
 async fn together(calls: Vec<LocalBoxFuture<'_, Result<Outcome, Error>>>) -> Result<Vec<Outcome>, Error> {
     join_all(calls).await.into_iter().collect()
 }

@@ -63,7 +63,7 @@ fn sessions_spread_over_the_shards_and_a_warm_read_is_one_command() {
     });
     waiting.unwrap().message().unwrap().ok();
     assert_eq!(browsers[0].data(), json!({"asked": true}));
-    let owner = rig.redis.masters().find(|node| node.try_run::<()>("EXISTS", &key).is_ok()).unwrap();
+    let owner = rig.redis.master_of(&key);
     let asked_for_map = || rig.redis.nodes.iter().map(|node| node.info("cmdstat_cluster|nodes")).collect::<Vec<_>>();
     eventually("a read meets a warm instance", || {
         let before = asked_for_map();
@@ -110,12 +110,11 @@ fn a_write_that_the_ledger_hears_of_late_does_not_put_off_an_ending() {
     let setup = Setup::new("session.touch_interval = '3m'").form("plain", "jdk");
     let rig = setup.on(&Arc::new(Redis::cluster())).without_reaper().start();
     let slow = rig.another_edge();
-    let holds = |node: &Node, key: &str| node.try_run::<()>("EXISTS", rig.key(key)).is_ok();
     for shortening in [json!({"timeout": 1}), json!({"timeout": 1, "rotate": true})] {
         let (mut browser, node) = until("a session is on another shard than the ledger", || {
             let browser = rig.browser_with(json!({"set": {"a": 1}}));
-            let node = rig.redis.masters().find(|node| holds(node, &format!("sessions:{}", browser.id())))?;
-            (!holds(node, "{edge}")).then_some((browser, node))
+            let node = rig.redis.master_of(&rig.key(&format!("sessions:{}", browser.id())));
+            (!node.serves("{edge}")).then_some((browser, node))
         });
         let handle = browser.handle();
 

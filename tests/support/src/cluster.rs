@@ -70,7 +70,7 @@ impl Redis {
     pub fn move_slot_of(&self, key: &str, midway: impl FnOnce()) {
         let slot: u16 = self.node().run("CLUSTER KEYSLOT", key);
         let masters: Vec<_> = self.masters().collect();
-        let owner = masters.iter().position(|node| node.try_run::<()>("EXISTS", key).is_ok()).unwrap();
+        let owner = masters.iter().position(|node| node.serves(key)).unwrap();
         let (from, to) = (masters[owner], masters[(owner + 1) % masters.len()]);
         to.run::<()>("CLUSTER SETSLOT", (slot, "IMPORTING", from.id()));
         from.run::<()>("CLUSTER SETSLOT", (slot, "MIGRATING", to.id()));
@@ -98,10 +98,14 @@ impl Redis {
         self.await_health();
     }
 
+    pub fn master_of(&self, key: &str) -> &Node {
+        self.masters().find(|node| node.serves(key)).unwrap()
+    }
+
     /// Kills the master that holds the key, and brings it back once its replica has taken over.
     /// The replica is let catch up first, so that anything lost is the edge's fault.
     pub fn crash_master_of(&self, key: &str) {
-        let master = self.masters().find(|node| node.try_run::<()>("EXISTS", key).is_ok()).unwrap();
+        let master = self.master_of(key);
         let follows = |node: &&Node| node.info("master_port") == Some(master.port.to_string());
         let replica = self.nodes.iter().find(follows).unwrap();
         master.exec("CLIENT PAUSE 60000 WRITE");

@@ -97,6 +97,11 @@ impl Node {
         info.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.to_owned()))
     }
 
+    /// Whether the key's slot is on this node.
+    pub fn serves(&self, key: &str) -> bool {
+        self.try_run::<()>("EXISTS", key).is_ok()
+    }
+
     pub fn is_master(&self) -> bool {
         self.info("role").is_some_and(|role| role == "master")
     }
