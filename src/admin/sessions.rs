@@ -19,7 +19,7 @@ pub async fn list<H: Host>(store: &Store<H>, request: &Inbound) -> Result<Value,
     let page = Page::of(request, is_handle)?;
     let from = page.cursor.as_ref().map_or("+".to_owned(), |cursor| format!("({cursor}"));
     let range = args![from, "-", "LIMIT", "0", (page.limit + 1).to_string()];
-    let reply = store.command("ZREVRANGEBYLEX", &store.keys.ledger(name::HANDLES), range).await?;
+    let reply = store.read_one("ZREVRANGEBYLEX", &store.keys.ledger(name::HANDLES), range).await?;
     let mut handles: Vec<_> = reply.iter().filter_map(|member| Handle::parse(member.text())).collect();
     let next = page.cut(&mut handles, Handle::as_str);
     let mut sessions = Vec::new();

@@ -23,7 +23,7 @@ pub async fn page<H: Host>(store: &Store<H>, stream: &str, member: &str, request
     };
     let first = page.cursor.as_ref().map_or(first.to_owned(), |cursor| format!("({cursor}"));
     let range = args![first, last, "COUNT", (page.limit + 1).to_string()];
-    let reply = store.command(command, &store.keys.ledger(stream), range).await?;
+    let reply = store.read_one(command, &store.keys.ledger(stream), range).await?;
     let mut entries: Vec<_> = reply.as_chunks().0.iter().map(|[id, _, json]| (id.text(), json.text())).collect();
     let next = page.cut(&mut entries, |(id, _)| id);
     let items: Vec<Value> = entries.iter().filter_map(|(_, json)| serde_json::from_str(json).ok()).collect();

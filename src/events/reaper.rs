@@ -38,7 +38,7 @@ pub async fn on_key_event<H: Host>(store: &Store<H>, event: KeyEvent, key: &str)
             None
         }
         None => {
-            let reply = store.command("GET", &store.keys.handle_of(&id), args![]).await?;
+            let reply = store.read_one("GET", &store.keys.handle_of(&id), args![]).await?;
             reply.first().and_then(|handle| Handle::parse(handle.text()))
         }
     };

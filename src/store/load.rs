@@ -59,7 +59,7 @@ impl<H: Host> Store<H> {
     }
 
     pub async fn hash(&self, id: &SessionId) -> Loaded {
-        let reply = self.command("HGETALL", &self.keys.hash(id), Vec::new()).await?;
+        let reply = self.read_one("HGETALL", &self.keys.hash(id), Vec::new()).await?;
         Session::read(id.clone(), fields(reply), &self.config.store)
     }
 
@@ -70,7 +70,7 @@ impl<H: Host> Store<H> {
     }
 
     pub async fn record(&self, handle: &Handle) -> Result<Option<Record>, Problem> {
-        let reply = self.command("HGETALL", &self.keys.record(handle), Vec::new()).await?;
+        let reply = self.read_one("HGETALL", &self.keys.record(handle), Vec::new()).await?;
         Ok(Record::read(handle, fields(reply)))
     }
 
@@ -140,7 +140,7 @@ impl<H: Host> Store<H> {
     /// For an id that the vault has just changed: the session as it was, if it still lives under
     /// the same login. It tells the id's holder nothing that they could not see before.
     pub async fn load_copy(&self, id: &SessionId) -> Loaded {
-        let reply = self.command("HGETALL", &self.keys.copy(id), Vec::new()).await?;
+        let reply = self.read_one("HGETALL", &self.keys.copy(id), Vec::new()).await?;
         let Some(mut copy) = Session::read(id.clone(), fields(reply), &self.config.store)? else {
             return Ok(None);
         };

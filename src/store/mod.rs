@@ -55,10 +55,23 @@ impl<H: Host> Store<H> {
         self.redis.call(key, name, &arguments).await
     }
 
+    /// As [`Self::command`], for a read that must see every write that has been answered.
+    ///
+    /// In a cluster's planned failover, the old master goes on answering reads for a moment after
+    /// the new one has begun to take writes. Scripts it holds back, and then redirects.
+    pub async fn read_one(&self, name: &'static str, key: &str, arguments: Vec<Vec<u8>>) -> redis::Answer {
+        if !self.is_cluster() {
+            return self.command(name, key, arguments).await;
+        }
+        let command = Command::new(name, key, arguments);
+        let reply = Box::pin(READ.call(&self.redis, &Input::reads(&[&command]))).await?;
+        Ok(reply.into_iter().skip(1).collect())
+    }
+
     /// The reply to each command, in as few calls as their slots allow. No reply may be nested.
     pub async fn read(&self, commands: &[Command]) -> Result<Vec<Vec<Value>>, redis::Error> {
         if let [only] = commands {
-            return Ok(vec![self.command(only.name, &only.key, only.arguments.clone()).await?]);
+            return Ok(vec![self.read_one(only.name, &only.key, only.arguments.clone()).await?]);
         }
         let mut groups = Vec::new();
         for (some, first) in commands.chunks(READS_A_CALL).zip((0..).step_by(READS_A_CALL)) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use edge_support::{Node, Redis, Request, Rig, Setup, eventually, until};
+use edge_support::{Browser, Node, Redis, Request, Rig, Setup, eventually, until};
 use serde_json::json;
 
 use crate::faults::SETTINGS;
@@ -46,7 +46,7 @@ fn the_history_holds_through_sentinel_failovers() {
 }
 
 #[test]
-fn sessions_spread_over_the_shards_and_a_warm_read_is_one_command() {
+fn sessions_spread_over_the_shards_and_a_warm_read_is_one_call() {
     let rig = rig(Redis::cluster(), "session.touch_interval = '3m'");
     let mut browsers: Vec<_> = (0..40).map(|_| rig.logged_in("spread")).collect();
     assert!(rig.redis.masters().all(|node| !node.run::<Vec<String>>("KEYS", "*:sessions:*").is_empty()));
@@ -67,12 +67,33 @@ fn sessions_spread_over_the_shards_and_a_warm_read_is_one_command() {
     let asked_for_map = || rig.redis.nodes.iter().map(|node| node.info("cmdstat_cluster|nodes")).collect::<Vec<_>>();
     eventually("a read meets a warm instance", || {
         let before = asked_for_map();
-        owner.commands_during(|| drop(browsers[0].data())) == [format!("HGETALL {key}")] && asked_for_map() == before
+        let commands = owner.commands_during(|| drop(browsers[0].data()));
+        let is_one_call = matches!(&commands[..], [call, inner]
+            if call.starts_with("EVALSHA ") && *inner == format!("HGETALL {key}"));
+        is_one_call && asked_for_map() == before
     });
 
     browsers.iter_mut().for_each(|browser| drop(browser.update(json!({"timeout": 1}))));
     rig.with_sweeps("every shard is swept", || (rig.admin("GET", "stats")["events"]["expired"] == 40).then_some(()));
     assert!(rig.keys("*spread").is_empty());
+}
+
+/// In a planned failover the old master pauses writes, and answers reads until it hears that the
+/// replica has taken over. That is milliseconds after the replica's first write; here it is longer.
+#[test]
+fn a_master_that_is_handing_over_is_not_believed() {
+    let rig = rig(Redis::cluster(), "session.touch_interval = '3m'");
+    let (browser, other) = (rig.logged_in("leaver"), rig.another_edge());
+    let old = rig.redis.master_of(&rig.key(&format!("sessions:{}", browser.id())));
+    old.exec("CLIENT PAUSE 600000 WRITE");
+    std::thread::scope(|threads| {
+        let read = threads.spawn(|| browser.context());
+        eventually("the read has arrived", || read.is_finished() || old.info("blocked_clients").unwrap() == "1");
+        rig.redis.promote(rig.redis.replica_of(old));
+        Browser { port: other.port, ..browser.clone() }.update(json!({"logout": true}));
+        old.exec("CLIENT UNPAUSE");
+        assert_eq!(read.join().unwrap(), None);
+    });
 }
 
 #[test]
@@ -119,9 +140,9 @@ fn a_write_that_the_ledger_hears_of_late_does_not_put_off_an_ending() {
         let handle = browser.handle();
 
         // The slow edge stops between its write to the hash and its call to the ledger.
+        let held = Browser { port: slow.port, ..browser.clone() }.hold_update(json!({"set": {"b": 2}}));
         node.exec("CLIENT PAUSE 60000 WRITE");
-        let write = Request::post("/").update(json!({"set": {"b": 2}}));
-        let mut late = browser.with_cookies(write).open(slow.port).unwrap();
+        let mut late = held.let_go();
         eventually("the write waits", || node.info("blocked_clients").as_deref() == Some("1"));
         slow.process.signal("STOP");
         node.exec("CLIENT UNPAUSE");

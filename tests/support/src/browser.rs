@@ -21,10 +21,14 @@ pub struct Held {
 }
 
 impl Held {
-    /// Lets the origin answer as the request asked.
-    pub fn release(mut self) -> Message {
+    /// Lets the origin answer as the request asked, and gives the client's end to wait on.
+    pub fn let_go(self) -> Wire {
         self.origin.echo("connection: close\r\n");
-        self.client.message().unwrap()
+        self.client
+    }
+
+    pub fn release(self) -> Message {
+        self.let_go().message().unwrap()
     }
 }
 

@@ -89,7 +89,10 @@ impl Redis {
     /// A planned failover in a cluster, which loses nothing.
     pub fn swap_roles(&self, which: usize) {
         let replicas: Vec<_> = self.nodes.iter().filter(|node| !node.is_master()).collect();
-        let replica = replicas[which % replicas.len()];
+        self.promote(replicas[which % replicas.len()]);
+    }
+
+    pub fn promote(&self, replica: &Node) {
         eventually("the replica has taken over", || {
             let _ = replica.try_run::<()>("CLUSTER FAILOVER", NONE);
             std::thread::sleep(std::time::Duration::from_millis(300));
@@ -102,12 +105,15 @@ impl Redis {
         self.masters().find(|node| node.serves(key)).unwrap()
     }
 
+    pub fn replica_of(&self, master: &Node) -> &Node {
+        self.nodes.iter().find(|node| node.info("master_port") == Some(master.port.to_string())).unwrap()
+    }
+
     /// Kills the master that holds the key, and brings it back once its replica has taken over.
     /// The replica is let catch up first, so that anything lost is the edge's fault.
     pub fn crash_master_of(&self, key: &str) {
         let master = self.master_of(key);
-        let follows = |node: &&Node| node.info("master_port") == Some(master.port.to_string());
-        let replica = self.nodes.iter().find(follows).unwrap();
+        let replica = self.replica_of(master);
         master.exec("CLIENT PAUSE 60000 WRITE");
         let offset = |node: &Node| node.info("master_repl_offset").unwrap().parse::<u64>().unwrap();
         let written = offset(master);

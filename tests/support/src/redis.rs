@@ -146,13 +146,16 @@ impl Redis {
         self.nodes.iter().filter(|node| self.nodes.len() == 1 || node.is_master())
     }
 
-    /// Runs a command on whichever master takes it.
+    /// Runs a command on whichever master takes it, once no shard has two: the older would be stale.
     #[track_caller]
     pub fn run<T: FromRedisValue>(&self, command: &str, arguments: impl ToRedisArgs) -> T {
-        match &self.nodes[..] {
-            [only] => only.run(command, arguments),
-            _ => until(command, || self.masters().find_map(|node| node.try_run(command, &arguments).ok())),
+        if let [only] = &self.nodes[..] {
+            return only.run(command, arguments);
         }
+        until(command, || {
+            let masters = Some(Vec::from_iter(self.masters())).filter(|all| all.len() <= self.nodes.len() / 2)?;
+            masters.iter().find_map(|node| node.try_run(command, &arguments).ok())
+        })
     }
 
     /// What each master holds, asked in turn. A key on the move may show twice, or not at all.
