@@ -86,7 +86,7 @@ impl Redis {
         }
     }
 
-    /// A planned failover in a cluster, which loses nothing.
+    /// A planned failover in a cluster. docs/faults.md says on which servers it loses nothing.
     pub fn swap_roles(&self, which: usize) {
         let replicas: Vec<_> = self.nodes.iter().filter(|node| !node.is_master()).collect();
         self.promote(replicas[which % replicas.len()]);
