@@ -5,17 +5,24 @@
 //! - Whatever [`Encoding::encode`] accepts, Spring reads without an exception and
 //!   [`Encoding::decode`] gives back. One value that Spring can't read fails every request of
 //!   that session, so doubt means refusal.
+//! - [`Encoding::replace`] keeps the Java types that Spring stored, or refuses.
 //! - A value that holds Spring Security's credentials or tokens has no JSON form.
 //! - Zero bytes are null in every encoding.
 
+mod data;
 mod jdk;
 mod json;
 mod limits;
+mod number;
+mod replace;
 mod secrets;
 pub mod security;
+mod stored;
 mod view;
 
 use serde_json::Value;
+
+use data::Data;
 
 /// The serializer behind Spring's `springSessionDefaultRedisSerializer` bean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +59,12 @@ pub enum Error {
     /// An object has the member that Jackson reads as the name of a class to create.
     #[error("the member name \"@class\" is reserved for Jackson's type hints")]
     TypeHint,
+    /// The stored value has a Java type that the new one can't be given.
+    #[error("it is stored as a Java type that this value would not have; to replace it anyway, also `remove` it")]
+    JavaType,
+    /// The stored number is of the named Java class, which can't hold the new one.
+    #[error("a number does not fit the Java {0} that is stored; to replace it anyway, also `remove` it")]
+    NumberRange(&'static str),
     /// `SPRING_SECURITY_CONTEXT` holds something else.
     #[error("the value is not a Spring Security context")]
     NotSecurityContext,
@@ -109,9 +122,40 @@ impl Encoding {
             return Ok(Vec::new());
         }
         limits::check(value)?;
+        self.write(&Data::plain(value))
+    }
+
+    /// As [`Self::encode`], for an attribute that now holds `stored`, which is empty if it is absent.
+    ///
+    /// An unchanged value keeps its bytes, and a number its Java type, in lists and maps too. What
+    /// `encode` could have written may be replaced by anything, and anything by null.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Self::encode`]. [`Error::JavaType`] or [`Error::NumberRange`] when Java code that
+    /// casts the stored value would fail on the new one, or the stored value has no JSON form.
+    pub fn replace(self, stored: &[u8], value: &Value) -> Result<Vec<u8>, Error> {
+        if stored.is_empty() || value.is_null() {
+            return self.encode(value);
+        }
+        let shown = self.decode(stored).map_err(|_| Error::JavaType)?;
+        if replace::is_unchanged(&shown, value) {
+            return Ok(stored.to_vec());
+        }
+        limits::check(value)?;
+        let types = match self {
+            Self::Jdk => jdk::Graph::parse(stored)?.root().types(),
+            Self::Json | Self::JsonTyped => json::types(&json::parse(stored)?, self == Self::JsonTyped),
+        };
+        let mut data = Data::plain(value);
+        replace::keep_types(&mut data, &types)?;
+        self.write(&data)
+    }
+
+    fn write(self, data: &Data<'_>) -> Result<Vec<u8>, Error> {
         match self {
-            Self::Jdk => Ok(jdk::encode(value)),
-            Self::Json | Self::JsonTyped => json::encode(value, self == Self::JsonTyped),
+            Self::Jdk => Ok(jdk::encode(data)),
+            Self::Json | Self::JsonTyped => json::encode(data, self == Self::JsonTyped),
         }
     }
 

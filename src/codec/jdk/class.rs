@@ -41,6 +41,30 @@ pub(super) static INTEGER: Class =
     Class::new("java.lang.Integer", 0x12e2_a0a4_f781_8738, &[("I", "value")]).extends(&NUMBER);
 pub(super) static DOUBLE: Class =
     Class::new("java.lang.Double", 0x80b3_c24a_296b_fb04, &[("D", "value")]).extends(&NUMBER);
+pub(super) static BYTE: Class = Class::new("java.lang.Byte", 0x9c4e_6084_ee50_f51c, &[("B", "value")]).extends(&NUMBER);
+pub(super) static SHORT: Class =
+    Class::new("java.lang.Short", 0x684d_3713_3460_da52, &[("S", "value")]).extends(&NUMBER);
+pub(super) static FLOAT: Class =
+    Class::new("java.lang.Float", 0xdaed_c9a2_db3c_f0ec, &[("F", "value")]).extends(&NUMBER);
+pub(super) static BIG_INTEGER: Class = Class::new(
+    "java.math.BigInteger",
+    0x8cfc_9f1f_a93b_fb1d,
+    &[
+        ("I", "bitCount"),
+        ("I", "bitLength"),
+        ("I", "firstNonzeroByteNum"),
+        ("I", "lowestSetBit"),
+        ("I", "signum"),
+        ("[B", "magnitude"),
+    ],
+)
+.extends(&NUMBER)
+.with_custom_data();
+pub(super) static BIG_DECIMAL: Class =
+    Class::new("java.math.BigDecimal", 0x54c7_1557_f981_284f, &[("I", "scale"), ("Ljava/math/BigInteger;", "intVal")])
+        .extends(&NUMBER)
+        .with_custom_data();
+pub(super) static BYTES: Class = Class::new("[B", 0xacf3_17f8_0608_54e0, &[]);
 pub(super) static BOOLEAN: Class = Class::new("java.lang.Boolean", 0xcd20_7280_d59c_faee, &[("Z", "value")]);
 pub(super) static ARRAY_LIST: Class =
     Class::new("java.util.ArrayList", 0x7881_d21d_99c7_619d, &[("I", "size")]).with_custom_data();

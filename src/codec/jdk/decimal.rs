@@ -50,3 +50,21 @@ fn digits(magnitude: &[u8]) -> String {
     let digits = lowest_first.iter().rev();
     digits.map(|digit| char::from(b'0' + digit)).collect()
 }
+
+/// The big-endian bytes of a number in ASCII digits. Zero has none.
+pub(super) fn magnitude(digits: impl Iterator<Item = u8>) -> Vec<u8> {
+    let mut lowest_first: Vec<u8> = Vec::new();
+    for digit in digits {
+        let mut carry = u32::from(digit & 0x0f);
+        for byte in &mut lowest_first {
+            carry += u32::from(*byte) * 10;
+            *byte = carry as u8;
+            carry >>= 8;
+        }
+        if carry > 0 {
+            lowest_first.push(carry as u8);
+        }
+    }
+    lowest_first.reverse();
+    lowest_first
+}

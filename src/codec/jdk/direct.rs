@@ -194,8 +194,12 @@ impl Reader<'_> {
 mod tests {
     use serde_json::json;
 
-    use super::super::{encode, plain};
+    use super::super::plain;
     use super::*;
+
+    fn encode(value: &serde_json::Value) -> Vec<u8> {
+        super::super::encode(&crate::codec::data::Data::plain(value))
+    }
 
     /// Whether the value was read here, in which case the general reader must say the same.
     fn is_read(bytes: &[u8]) -> bool {

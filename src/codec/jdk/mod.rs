@@ -12,13 +12,13 @@ mod parse;
 mod plain;
 mod shape;
 mod time;
+mod types;
 mod write;
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
 use super::Error;
+use super::data::Data;
 pub(super) use class::Class;
 pub(super) use graph::Graph;
 pub(super) use write::Writer;
@@ -100,10 +100,9 @@ fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     simd_cesu8::mutf8::decode(bytes).map_err(|_| Error::NoJsonForm)
 }
 
-/// Writes a value that has passed `limits::check`.
-pub(super) fn encode(value: &Value) -> Vec<u8> {
+pub(super) fn encode(data: &Data<'_>) -> Vec<u8> {
     let mut writer = Writer::with_capacity(128);
-    writer.json(value);
+    writer.data(data);
     writer.finish()
 }
 

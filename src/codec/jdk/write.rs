@@ -3,17 +3,24 @@
 //! Only classes that are named in this crate are ever written, so an origin can't choose what Java
 //! will instantiate. Handles are counted as Java counts them, for descriptors to refer back to.
 
-use serde_json::Value;
-
 use super::class::{self, Class};
-use super::{FIRST_HANDLE, MAGIC, tag};
+use super::{FIRST_HANDLE, MAGIC, decimal, tag};
+use crate::codec::data::{Data, Java};
+use crate::codec::number::{Decimal, Number};
+
+/// Text that a stream spells out once. `[B` is both a class and a type, with a handle for each.
+#[derive(Clone, Copy, PartialEq)]
+enum Name {
+    Class(&'static str),
+    FieldType(&'static str),
+}
 
 /// One stream in the making. The caller follows each [`object`](Self::object) with its fields.
 pub(in crate::codec) struct Writer {
     out: Vec<u8>,
     next_handle: u32,
     /// The class names and field types that have been written, with their handles.
-    known: Vec<(&'static str, u32)>,
+    known: Vec<(Name, u32)>,
 }
 
 impl Writer {
@@ -81,13 +88,11 @@ impl Writer {
     }
 
     pub(super) fn long(&mut self, n: i64) {
-        self.object(&class::LONG);
-        self.out.extend(n.to_be_bytes());
+        self.boxed(&class::LONG, &n.to_be_bytes());
     }
 
     pub(super) fn int(&mut self, n: i32) {
-        self.object(&class::INTEGER);
-        self.out.extend(n.to_be_bytes());
+        self.boxed(&class::INTEGER, &n.to_be_bytes());
     }
 
     pub(super) fn hash_map(&mut self, len: usize, entries: impl FnOnce(&mut Self)) {
@@ -95,39 +100,70 @@ impl Writer {
         self.map_data(len, entries);
     }
 
-    pub(super) fn json(&mut self, value: &Value) {
-        match value {
-            Value::Null => self.null(),
-            Value::Bool(flag) => {
-                self.object(&class::BOOLEAN);
-                self.flag(*flag);
+    pub(super) fn data(&mut self, data: &Data<'_>) {
+        match &data.java {
+            Java::Null => self.null(),
+            Java::Boolean(flag) => self.boxed(&class::BOOLEAN, &[u8::from(*flag)]),
+            Java::Number(number) => self.number(number),
+            Java::String(text) => self.string(text),
+            Java::ArrayList(items) => {
+                self.array_list(items.len(), |list| items.iter().for_each(|item| list.data(item)));
             }
-            Value::Number(n) => match n.as_i64().map(|n| (n, i32::try_from(n))) {
-                Some((_, Ok(n))) => self.int(n),
-                Some((n, Err(_))) => self.long(n),
-                None => {
-                    self.object(&class::DOUBLE);
-                    self.out.extend(n.as_f64().unwrap_or(f64::NAN).to_be_bytes());
-                }
-            },
-            Value::String(text) => self.string(text),
-            Value::Array(items) => {
-                self.array_list(items.len(), |list| {
-                    items.iter().for_each(|item| list.json(item));
-                });
-            }
-            Value::Object(members) => {
-                self.object(&class::LINKED_HASH_MAP);
-                self.map_data(members.len(), |map| {
-                    for (name, member) in members {
+            Java::Map { linked, entries } => {
+                self.object(if *linked { &class::LINKED_HASH_MAP } else { &class::HASH_MAP });
+                self.map_data(entries.len(), |map| {
+                    for (name, member) in entries {
                         map.string(name);
-                        map.json(member);
+                        map.data(member);
                     }
                 });
-                // `accessOrder`
-                self.flag(false);
+                if *linked {
+                    // `accessOrder`
+                    self.flag(false);
+                }
             }
         }
+    }
+
+    fn number(&mut self, number: &Number) {
+        match number {
+            Number::Byte(n) => self.boxed(&class::BYTE, &n.to_be_bytes()),
+            Number::Short(n) => self.boxed(&class::SHORT, &n.to_be_bytes()),
+            Number::Whole(n) => match i32::try_from(*n) {
+                Ok(n) => self.int(n),
+                Err(_) => self.long(*n),
+            },
+            Number::Long(n) => self.long(*n),
+            Number::Float(n) => self.boxed(&class::FLOAT, &n.to_be_bytes()),
+            Number::Double(n) => self.boxed(&class::DOUBLE, &n.to_be_bytes()),
+            Number::BigInteger(n) => self.unscaled(n),
+            Number::BigDecimal(n) => {
+                self.object(&class::BIG_DECIMAL);
+                self.size(n.fraction.len());
+                self.unscaled(n);
+                self.out.push(tag::END);
+            }
+        }
+    }
+
+    /// The number's digits, without the point, as a `BigInteger`.
+    fn unscaled(&mut self, number: &Decimal) {
+        let magnitude = decimal::magnitude(number.whole.bytes().chain(number.fraction.bytes()));
+        let signum = if number.negative { -1 } else { i32::from(!magnitude.is_empty()) };
+        self.object(&class::BIG_INTEGER);
+        // Java ignores the first four fields, and always writes them so.
+        self.out.extend([-1, -1, -2, -2, signum].into_iter().flat_map(i32::to_be_bytes));
+        self.out.push(tag::ARRAY);
+        self.descriptor(&class::BYTES);
+        self.take_handle();
+        self.size(magnitude.len());
+        self.out.extend(magnitude);
+        self.out.push(tag::END);
+    }
+
+    fn boxed(&mut self, class: &Class, value: &[u8]) {
+        self.object(class);
+        self.out.extend(value);
     }
 
     fn array_list(&mut self, len: usize, elements: impl FnOnce(&mut Self)) -> u32 {
@@ -166,7 +202,7 @@ impl Writer {
     }
 
     /// Writes a back-reference if `name` has been written, and otherwise notes that it comes next.
-    fn refer_back(&mut self, name: &'static str) -> bool {
+    fn refer_back(&mut self, name: Name) -> bool {
         let earlier = self.known.iter().find(|(known, _)| *known == name).copied();
         match earlier {
             Some((_, handle)) => self.reference(handle),
@@ -176,7 +212,7 @@ impl Writer {
     }
 
     fn descriptor(&mut self, class: &Class) {
-        if self.refer_back(class.name) {
+        if self.refer_back(Name::Class(class.name)) {
             return;
         }
         self.take_handle();
@@ -188,7 +224,7 @@ impl Writer {
         for (jvm_type, name) in class.fields {
             self.out.extend(jvm_type.bytes().take(1));
             self.name(name);
-            if jvm_type.len() > 1 && !self.refer_back(jvm_type) {
+            if jvm_type.len() > 1 && !self.refer_back(Name::FieldType(jvm_type)) {
                 self.string(jvm_type);
             }
         }

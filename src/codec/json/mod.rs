@@ -1,99 +1,17 @@
-//! Jackson's JSON, with and without type hints.
-//!
-//! - With hints, every object that we write starts with our own `@class` and every array sits in
-//!   our own wrapper. An array that looks like a hint therefore stays data, and a member named
-//!   `@class` is refused.
-//! - The only classes that we name are `ArrayList` and `LinkedHashMap`. Numbers stay bare, because
-//!   Spring Security's allow-list rejects `java.lang.Long`.
+//! Jackson's JSON, with and without type hints: reading it, and telling a hint from data.
 
-use std::io::Write;
+mod types;
+mod write;
 
 use serde_json::{Map, Value};
 
 use super::limits::Budget;
 use super::view::View;
 use super::{Error, secrets};
+pub(super) use types::types;
+pub(super) use write::{encode, string};
 
 const CLASS: &str = "@class";
-
-pub(super) fn string(text: &str) -> Vec<u8> {
-    let mut out = Vec::with_capacity(text.len() + 2);
-    write_string(&mut out, text);
-    out
-}
-
-/// Escapes as Jackson 2 does, with upper-case hex digits and surrogate pairs. `serde_json` differs.
-/// So does Jackson 3, which leaves characters above U+FFFF as UTF-8; each reads the other's form.
-fn write_string(out: &mut Vec<u8>, text: &str) {
-    out.push(b'"');
-    for c in text.chars() {
-        match c {
-            '"' | '\\' => out.extend([b'\\', c as u8]),
-            '\x08' => out.extend(b"\\b"),
-            '\t' => out.extend(b"\\t"),
-            '\n' => out.extend(b"\\n"),
-            '\x0c' => out.extend(b"\\f"),
-            '\r' => out.extend(b"\\r"),
-            ' '..='\x7f' => out.push(c as u8),
-            '\u{80}'..='\u{ffff}' => out.extend(c.encode_utf8(&mut [0; 4]).bytes()),
-            _ => {
-                for unit in c.encode_utf16(&mut [0; 2]) {
-                    // Writing to a `Vec` can't fail.
-                    let _ = write!(out, "\\u{unit:04X}");
-                }
-            }
-        }
-    }
-    out.push(b'"');
-}
-
-/// Writes a value that has passed `limits::check`.
-pub(super) fn encode(value: &Value, typed: bool) -> Result<Vec<u8>, Error> {
-    let mut out = Vec::new();
-    write_value(&mut out, value, typed)?;
-    Ok(out)
-}
-
-fn write_value(out: &mut Vec<u8>, value: &Value, typed: bool) -> Result<(), Error> {
-    match value {
-        Value::String(text) => write_string(out, text),
-        Value::Array(items) => {
-            if typed {
-                out.extend(br#"["java.util.ArrayList","#);
-            }
-            out.push(b'[');
-            for (index, item) in items.iter().enumerate() {
-                if index > 0 {
-                    out.push(b',');
-                }
-                write_value(out, item, typed)?;
-            }
-            out.extend(if typed { &b"]]"[..] } else { b"]" });
-        }
-        Value::Object(members) => {
-            out.push(b'{');
-            if typed && members.contains_key(CLASS) {
-                return Err(Error::TypeHint);
-            } else if typed {
-                out.extend(br#""@class":"java.util.LinkedHashMap""#);
-            } else if holds_secret(members, false) {
-                // It could never be read again.
-                return Err(Error::Credentials);
-            }
-            for (index, (name, member)) in members.iter().enumerate() {
-                if typed || index > 0 {
-                    out.push(b',');
-                }
-                write_string(out, name);
-                out.push(b':');
-                write_value(out, member, typed)?;
-            }
-            out.push(b'}');
-        }
-        scalar => serde_json::to_writer(out, scalar).map_err(|_| Error::NoJsonForm)?,
-    }
-    Ok(())
-}
 
 /// The stored JSON as it is, hints and all.
 pub(super) fn parse(bytes: &[u8]) -> Result<Value, Error> {
