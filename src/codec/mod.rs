@@ -14,6 +14,7 @@ mod jdk;
 mod json;
 mod limits;
 mod number;
+mod platform;
 mod replace;
 mod secrets;
 pub mod security;

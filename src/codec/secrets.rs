@@ -29,8 +29,11 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     ["password", "passwordHash", "credentials"].iter().any(ends_with)
 }
 
-/// Whether an object of unknown class is what Jackson makes of a user, a login or an OAuth2 token.
+/// Whether an object of unknown class is what Jackson makes of a user, a login, an OAuth2 token
+/// or a `java.security.Key`.
 pub(super) fn has_secret_shape(members: &Map<String, Value>) -> bool {
     let has = |name| members.get(name).is_some_and(|value| !value.is_null());
-    has("tokenValue") || (has("authorities") && (has("password") || has("credentials")))
+    has("tokenValue")
+        || (has("authorities") && (has("password") || has("credentials")))
+        || ["algorithm", "encoded", "format"].into_iter().all(has)
 }

@@ -6,6 +6,7 @@ mod bounds;
 mod hints;
 mod properties;
 mod recorded;
+mod replace;
 mod security;
 mod vectors;
 

@@ -42,6 +42,16 @@ fn stored() -> impl Strategy<Value = (Encoding, Vec<u8>)> {
     select(values)
 }
 
+/// The value with 2 and 2.0 made the same.
+fn as_floats(value: Value) -> Value {
+    match value {
+        Value::Number(n) => n.as_f64().into(),
+        Value::Array(items) => items.into_iter().map(as_floats).collect(),
+        Value::Object(members) => members.into_iter().map(|(name, member)| (name, as_floats(member))).collect(),
+        other => other,
+    }
+}
+
 fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
@@ -65,6 +75,26 @@ proptest! {
                     prop_assert!(value.to_string().contains(r#""@class":"#));
                 }
             }
+        }
+    }
+
+    #[test]
+    fn what_the_edge_wrote_may_be_replaced_by_anything(old in value(), new in value()) {
+        for encoding in ENCODINGS {
+            if let (Ok(stored), Ok(_)) = (encoding.encode(&old), encoding.encode(&new)) {
+                let read = encoding.decode(&encoding.replace(&stored, &new)?)?;
+                prop_assert_eq!(as_floats(read), as_floats(new.clone()));
+            }
+        }
+    }
+
+    #[test]
+    fn what_replaces_javas_value_is_read_back((encoding, stored) in stored(), new in value()) {
+        if let Ok(bytes) = encoding.replace(&stored, &new) {
+            let read = encoding.decode(&bytes)?;
+            // A long `BigDecimal` is shown as text.
+            let read = read.as_str().filter(|_| new.is_number()).map_or(Ok(read.clone()), str::parse)?;
+            prop_assert_eq!(as_floats(read), as_floats(new));
         }
     }
 

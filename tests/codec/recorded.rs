@@ -1,4 +1,4 @@
-//! What the Spring applications left in Redis. `scripts/interop record` records it again.
+//! What the Spring applications left in Redis. tests/spring/README.md says how to record it.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 const CONTEXT: &str = "SPRING_SECURITY_CONTEXT";
 
 /// One application's dumps: for each scenario, every key and its content.
-struct Recording {
-    name: String,
-    encoding: Encoding,
+pub(crate) struct Recording {
+    pub(crate) name: String,
+    pub(crate) encoding: Encoding,
     dumps: Value,
 }
 
-fn recordings() -> Vec<Recording> {
+pub(crate) fn recordings() -> Vec<Recording> {
     let serializers = [("jdk", Jdk), ("json", Json), ("typed", JsonTyped), ("security", JsonTyped)];
     let load = |boot: &str, (serializer, encoding): (&str, Encoding)| {
         let name = format!("{boot}-{serializer}");
@@ -46,8 +46,14 @@ impl Recording {
         (key.rsplit(':').next().unwrap(), fields.collect())
     }
 
-    fn attribute(&self, scenario: &str, name: &str) -> Vec<u8> {
+    pub(crate) fn attribute(&self, scenario: &str, name: &str) -> Vec<u8> {
         self.session(scenario).1[&*format!("sessionAttr:{name}")].clone()
+    }
+
+    /// Each sample's name and bytes.
+    pub(crate) fn samples(&self) -> impl Iterator<Item = (&str, Vec<u8>)> {
+        let hash = self.session("samples").1.into_iter();
+        hash.filter_map(|(field, bytes)| Some((field.strip_prefix("sessionAttr:")?, bytes)))
     }
 
     fn sample(&self, name: &str) -> Result<Value, Error> {
@@ -202,6 +208,8 @@ fn every_kind_of_login_gives_its_name_and_roles() {
     let cases = [
         ("oauth2", login("583231", &["OAUTH2_USER", "SCOPE_read"], true)),
         ("oidc", login("jane", &["OIDC_USER", "SCOPE_openid"], true)),
+        ("saml", login("sam@example.com", &["ROLE_STAFF"], true)),
+        ("pre-authenticated", login("rita", &["ROLE_PROXY"], true)),
         ("remembered", login("rita", &["ROLE_USER"], true)),
         ("named", login("Zoë 😀", &["ROLE_USER", "ROLE_ADMIN"], true)),
         ("unauthenticated", login("eve", &[], false)),
@@ -218,6 +226,41 @@ fn every_kind_of_login_gives_its_name_and_roles() {
         let anonymous = recording.login("anonymous", None);
         let expected = login("anonymousUser", &["ROLE_ANONYMOUS"], false);
         assert_eq!(anonymous, expected, "{}", recording.name);
+    }
+}
+
+#[test]
+fn logins_that_only_some_serializers_can_store_give_their_name_and_roles() {
+    let request = Some(Authentication { name: None, roles: Vec::new(), logged_in: false });
+    for (scenario, expected, count) in [
+        ("passkey", login("pascal", &["ROLE_USER"], true), 7),
+        ("one-time", login("otis", &["ROLE_USER"], true), 7),
+        ("jwt", login("jay", &["SCOPE_read"], true), 6),
+        ("opaque", login("opal", &["SCOPE_read"], true), 6),
+        ("one-time-request", request.clone(), 6),
+        ("bearer-request", request, 6),
+    ] {
+        let mut recordings = recordings();
+        recordings.retain(|recording| recording.dumps.get(scenario).is_some());
+        assert_eq!(recordings.len(), count, "{scenario}");
+        for recording in recordings {
+            assert_eq!(recording.login(scenario, None), expected, "{} {scenario}", recording.name);
+        }
+    }
+}
+
+#[test]
+fn a_class_of_the_jdk_without_a_listed_form_is_left_out() {
+    for recording in recordings() {
+        assert_eq!(recording.sample("jdkEnum"), Ok(json!("HALF_UP")), "{}", recording.name);
+        // Without hints, only a key can be known, by its shape.
+        let (names, error) = match recording.encoding {
+            Json => (&["key", "keyInside"][..], Error::Credentials),
+            Jdk | JsonTyped => (&["key", "keyInside", "jmxList", "bitSet"][..], Error::NoJsonForm),
+        };
+        for name in names {
+            assert_eq!(recording.sample(name), Err(error), "{} {name}", recording.name);
+        }
     }
 }
 

@@ -43,6 +43,44 @@ fn a_token_that_does_not_say_so_is_no_login() {
 }
 
 #[test]
+fn a_one_time_token_in_json_is_a_login_only_once_it_is_checked() {
+    let class = "org.springframework.security.authentication.ott.OneTimeTokenAuthenticationToken";
+    for (principal, token, logged_in) in
+        [(json!("otis"), json!(null), true), (json!("otis"), json!("123"), false), (json!(null), json!(null), false)]
+    {
+        let stored = json!({"authentication": {"@class": class, "principal": principal, "tokenValue": token}});
+        let login = security::read(JsonTyped, stored.to_string().as_bytes(), None).unwrap().unwrap();
+        assert_eq!(login.logged_in, logged_in, "{stored}");
+    }
+}
+
+#[test]
+fn a_request_is_no_login_whatever_its_flag_says() {
+    let class = "org.springframework.security.oauth2.server.resource.authentication.BearerTokenAuthenticationToken";
+    let stored = json!({"authentication": {"@class": class, "authenticated": true, "token": "t", "name": "t"}});
+    let login = security::read(JsonTyped, stored.to_string().as_bytes(), None).unwrap().unwrap();
+    assert_eq!((login.name, login.logged_in), (None, false));
+}
+
+#[test]
+fn a_token_that_stands_for_another_has_its_name() {
+    let class = |name| format!("org.springframework.security.{name}");
+    let exchanged = class("oauth2.server.authorization.authentication.OAuth2TokenExchangeCompositeAuthenticationToken");
+    let assertion = class("saml2.provider.service.authentication.Saml2ResponseAssertion");
+    let wrap = |subject| json!({"@class": exchanged, "subject": subject});
+    for (token, name) in [
+        (wrap(json!({"principal": "a"})), Some("a")),
+        ((0..20).fold(json!({"principal": "a"}), |inner, _| wrap(inner)), None),
+        (json!({"principal": {"@class": assertion, "nameId": "b"}}), Some("b")),
+        (json!({"principal": {"principalClaimName": "upn", "claims": {"sub": "7", "upn": "c"}}}), Some("c")),
+    ] {
+        let stored = json!({"authentication": token}).to_string();
+        let login = security::read(JsonTyped, stored.as_bytes(), None).unwrap().unwrap();
+        assert_eq!(login.name.as_deref(), name, "{stored}");
+    }
+}
+
+#[test]
 fn another_value_is_not_a_context() {
     for encoding in ENCODINGS {
         let read = |bytes: &[u8]| security::read(encoding, bytes, None);

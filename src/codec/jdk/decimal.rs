@@ -26,7 +26,7 @@ pub(super) fn to_json(negative: bool, magnitude: &[u8], scale: i64) -> Option<Va
     if negative {
         text.insert(0, '-');
     }
-    Some(match (text.parse::<i64>(), serde_json::from_str::<f64>(&text)) {
+    Some(match (text.parse::<i64>(), text.parse::<f64>()) {
         (Ok(n), _) => n.into(),
         (_, Ok(n)) if scale > 0 && fits_double && n.is_finite() => n.into(),
         _ => text.into(),

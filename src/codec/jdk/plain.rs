@@ -3,8 +3,6 @@
 //! A shared object is spelled out each time that it is met, within the budget. A cycle runs into
 //! the limit on depth. No tree of values is built on the way.
 
-use std::collections::BinaryHeap;
-
 use serde::Serialize;
 use serde_json::Value;
 use twox_hash::XxHash64;
@@ -38,11 +36,11 @@ impl Output<'_> {
         match at.shape()? {
             Shape::Scalar(Value::String(text)) => self.text(&text),
             Shape::Scalar(value) => write(self.json, &value),
-            Shape::List(items) => self.list(at, &mut items.iter().copied().map(Ok), depth),
-            Shape::Keys(items) => self.list(at, &mut items.iter().step_by(2).copied().map(Ok), depth),
+            Shape::List(items) => self.list(at, items.iter().copied().map(Ok), depth),
+            Shape::Keys(items) => self.list(at, items.iter().step_by(2).copied().map(Ok), depth),
             Shape::Primitives(letter, bytes) => {
                 let mut input = Input(bytes);
-                self.list(at, &mut std::iter::from_fn(|| (!input.0.is_empty()).then(|| input.primitive(letter))), depth)
+                self.list(at, std::iter::from_fn(|| (!input.0.is_empty()).then(|| input.primitive(letter))), depth)
             }
             Shape::Map(items) => self.map(at, items, depth),
             Shape::Entry(key, value) => self.map(at, &[key.item, value.item], depth),
@@ -53,7 +51,7 @@ impl Output<'_> {
     fn list<'a>(
         &mut self,
         at: Cursor<'a>,
-        items: &mut dyn Iterator<Item = Result<Item<'a>, Error>>,
+        items: impl Iterator<Item = Result<Item<'a>, Error>>,
         depth: usize,
     ) -> Result<(), Error> {
         self.json.push(b'[');
@@ -134,5 +132,8 @@ pub(super) fn has_repeat(hashes: &[u64]) -> bool {
     if hashes.len() <= 16 {
         return (1..hashes.len()).any(|place| hashes[..place].contains(&hashes[place]));
     }
-    BinaryHeap::from(hashes.to_vec()).into_sorted_vec().windows(2).any(|pair| pair[0] == pair[1])
+    let mut sorted = hashes.to_vec();
+    sorted.sort_unstable();
+    sorted.dedup();
+    sorted.len() < hashes.len()
 }

@@ -9,10 +9,14 @@ use serde_json::Value;
 
 use super::graph::{Cursor, Item, Node};
 use super::{Error, decimal, decode_text, flag, time};
+use crate::codec::platform::is_jdk_class;
 use crate::codec::view::View;
 
 /// Wrappers round one collection, such as unmodifiable round synchronized. A cycle has more.
 const MAX_WRAPPERS: usize = 8;
+
+const PACKAGES_WITH_FORMS: [&str; 6] =
+    ["java.lang.", "java.util.", "java.time.", "java.math.", "java.sql.", "java.net."];
 
 pub(super) enum Shape<'a> {
     Scalar(Value),
@@ -99,6 +103,9 @@ impl<'a> Cursor<'a> {
             let left = wrappers.checked_sub(1).ok_or(Error::TooDeep)?;
             self.field(field).ok_or(Error::Malformed)?.unwrapped(left)
         };
+        if self.is_unlisted() {
+            return Err(Error::NoJsonForm);
+        }
         let mut is_plain = true;
         for class in self.classes() {
             match form(class.name) {
@@ -119,6 +126,12 @@ impl<'a> Cursor<'a> {
             }
         }
         if is_plain { Ok(Shape::Fields(&object.fields)) } else { Err(Error::NoJsonForm) }
+    }
+
+    /// Whether this is of one of the JDK's packages that have no form, whatever it extends.
+    fn is_unlisted(self) -> bool {
+        let has_forms = |name: &[u8]| PACKAGES_WITH_FORMS.iter().any(|package| name.starts_with(package.as_bytes()));
+        self.classes().any(|class| is_jdk_class(class.name) && !has_forms(class.name)) && !self.is_a("java.lang.Enum")
     }
 
     fn special(self, class: &[u8], custom: &'a [Item<'a>]) -> Option<Shape<'a>> {
@@ -210,7 +223,7 @@ fn scalar(item: Item<'_>) -> Result<Value, Error> {
         Item::Int(n) => Some(n.into()),
         Item::Double(n) => finite(n),
         // By way of text, since widening would turn 0.1 into 0.10000000149011612.
-        Item::Float(n) => serde_json::to_string(&n).ok().and_then(|text| finite(serde_json::from_str(&text).ok()?)),
+        Item::Float(n) => n.to_string().parse().ok().and_then(finite),
         Item::Char(unit) => char::from_u32(unit.into()).map(|c| c.to_string().into()),
         Item::Text(text) => Some(decode_text(text)?.into()),
         Item::Block(_) | Item::Node(_) => None,

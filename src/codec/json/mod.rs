@@ -1,5 +1,6 @@
 //! Jackson's JSON, with and without type hints: reading it, and telling a hint from data.
 
+mod listed;
 mod types;
 mod write;
 
@@ -26,11 +27,16 @@ pub(super) fn decode(bytes: &[u8], typed: bool) -> Result<Value, Error> {
 
 fn make_plain(value: &mut Value, typed: bool, depth: usize, budget: &mut Budget) -> Result<(), Error> {
     budget.value(depth)?;
-    if typed && let Some((class, _)) = wrapper(value) {
+    if typed && let Some((class, content)) = hint(value) {
         if secrets::is_secret_class(class.as_bytes()) {
             return Err(Error::Credentials);
         }
-        *value = value[1].take();
+        if !listed::has_form(class, content) {
+            return Err(Error::NoJsonForm);
+        }
+        if let Some(content) = value.get_mut(1) {
+            *value = content.take();
+        }
     }
     match value {
         Value::Array(items) => items.iter_mut().try_for_each(|item| make_plain(item, typed, depth + 1, budget)),
@@ -61,6 +67,11 @@ fn holds_secret(members: &Map<String, Value>, typed: bool) -> bool {
     }
 }
 
+/// The class that a value's hint names, in either form, and the value without a wrapper.
+fn hint(value: &Value) -> Option<(&str, &Value)> {
+    wrapper(value).or_else(|| Some((value.get(CLASS)?.as_str()?, value)))
+}
+
 /// The class and content of `["java.util.ArrayList",[…]]` and the like.
 ///
 /// Jackson leaves a field of a final type such as `String[]` without a wrapper, so the first
@@ -72,9 +83,13 @@ fn wrapper(value: &Value) -> Option<(&str, &Value)> {
     }
 }
 
+/// `EnumSet` and `EnumMap` come with their type parameters.
+fn without_parameters(class: &str) -> &str {
+    class.split_once('<').map_or(class, |(class, _)| class)
+}
+
 fn is_class_name(text: &str) -> bool {
-    // `EnumSet` and `EnumMap` come with their type parameters.
-    let text = text.split_once('<').map_or(text, |(class, _)| class);
+    let text = without_parameters(text);
     let element = text.trim_start_matches('[');
     let name = if element.len() == text.len() {
         text

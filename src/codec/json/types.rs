@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{CLASS, wrapper};
+use super::{CLASS, hint};
 use crate::codec::number::NumberType;
 use crate::codec::stored::{self, Stored, Type};
 
@@ -25,7 +25,7 @@ pub(in crate::codec) fn types(value: &Value, typed: bool) -> Stored {
 }
 
 fn hinted(value: &Value) -> Option<Stored> {
-    let (name, content) = wrapper(value).or_else(|| Some((value.get(CLASS)?.as_str()?, value)))?;
+    let (name, content) = hint(value)?;
     if let Some(class) = NumberType::of_class(name.as_bytes()) {
         return Some(Stored::scalar(Type::Number(class), true));
     }

@@ -1,11 +1,9 @@
 //! Reads `SPRING_SECURITY_CONTEXT`.
 //!
-//! - The name is what `Authentication.getName()` returns, since Spring indexes sessions by that.
-//!   An application's own principal computes it in code, so a setting names the field. We never
-//!   guess one: a wrong name would hand one user's data to another.
 //! - The roles are the token's authorities, not the principal's, as for `hasRole`.
-//! - A token is a login only if it says so and is not anonymous.
+//! - A token is a login only if Spring would read it back as authenticated, and it is not anonymous.
 
+use super::name;
 use crate::codec::jdk::Graph;
 use crate::codec::limits::Budget;
 use crate::codec::view::View;
@@ -13,6 +11,21 @@ use crate::codec::{Encoding, Error, json};
 
 const CONTEXT: &str = "org.springframework.security.core.context.SecurityContextImpl";
 const ANONYMOUS: &str = "org.springframework.security.authentication.AnonymousAuthenticationToken";
+
+/// Credentials that are yet to be checked. A provider answers each with a token of another class.
+const REQUESTS: [&str; 5] = [
+    "org.springframework.security.oauth2.server.resource.BearerTokenAuthenticationToken",
+    "org.springframework.security.oauth2.server.resource.authentication.BearerTokenAuthenticationToken",
+    "org.springframework.security.oauth2.server.resource.authentication.DPoPAuthenticationToken",
+    "org.springframework.security.saml2.provider.service.authentication.Saml2AuthenticationToken",
+    "org.springframework.security.web.webauthn.authentication.WebAuthnAuthenticationRequestToken",
+];
+
+const LOGINS_WITHOUT_FLAG: [&str; 3] = [
+    "org.springframework.security.authentication.ott.OneTimeTokenAuthentication",
+    "org.springframework.security.authentication.ott.OneTimeTokenAuthenticationToken",
+    "org.springframework.security.web.webauthn.authentication.WebAuthnAuthentication",
+];
 
 /// Each authority costs a search of its fields, and a stream can repeat one for five bytes.
 const MAX_ROLES: usize = 10_000;
@@ -58,7 +71,7 @@ fn authentication(
     };
     let roles = roles(token, budget)?;
     Ok(Some(Authentication {
-        name: name(token, principal_field),
+        name: name::of(token, principal_field),
         logged_in: is_authenticated(token) && !is_anonymous(token, &roles),
         roles,
     }))
@@ -76,39 +89,19 @@ fn roles<V: View>(token: V, mut budget: Budget) -> Result<Vec<String>, Error> {
 }
 
 fn is_authenticated(token: impl View) -> bool {
-    match token.get("authenticated") {
-        Some(flag) => flag.flag() == Some(true),
-        // Spring's JSON for an OAuth2 login leaves the flag out, and its constructor sets it.
-        None => token.has("authorizedClientRegistrationId"),
+    if let Some(flag) = token.get("authenticated") {
+        return flag.flag() == Some(true) && !REQUESTS.iter().any(|class| token.is_a(class));
     }
+    // Spring's JSON for some logins leaves the flag out, and the class's constructor sets it. The
+    // first two go by a field, which an application's subclass has too.
+    let is_login = token.has("authorizedClientRegistrationId")
+        || token.has("saml2Response")
+        || LOGINS_WITHOUT_FLAG.iter().any(|class| token.is_a(class));
+    // Security 6 has one class for a one-time token that is yet to be checked and for its login.
+    is_login && token.get("principal").is_some() && token.get("tokenValue").is_none()
 }
 
 fn is_anonymous(token: impl View, roles: &[String]) -> bool {
     // Without type hints, only its role tells an anonymous token from a remember-me token.
     token.is_a(ANONYMOUS) || (token.has("keyHash") && roles == ["ROLE_ANONYMOUS"])
-}
-
-fn name<V: View>(token: V, principal_field: Option<&str>) -> Option<String> {
-    let principal = token.get("principal");
-    let configured = || principal_field?.split('.').try_fold(principal?, V::get);
-    configured()
-        .and_then(V::text)
-        .or_else(|| token.text_of("name"))
-        .or_else(|| principal_name(principal?))
-        .filter(|name| !name.is_empty())
-}
-
-fn principal_name<V: View>(principal: V) -> Option<String> {
-    if let Some(key) = principal.text_of("nameAttributeKey") {
-        // In JSON an OIDC user has no attributes: Spring merges the claims when it reads them.
-        let claims = |holder| principal.get(holder)?.get("claims");
-        [principal.get("attributes"), claims("idToken"), claims("userInfo")]
-            .into_iter()
-            .find_map(|attributes| attributes?.text_of(&key))
-    } else if principal.has("accountNonLocked") {
-        // Spring's `User`, its LDAP twin, or a class that follows them.
-        principal.text_of("username")
-    } else {
-        principal.text()
-    }
 }

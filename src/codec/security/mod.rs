@@ -6,6 +6,7 @@
 mod context;
 mod csrf;
 mod login;
+mod name;
 
 pub use context::{Authentication, read};
 pub use csrf::{Csrf, csrf_attribute, mask_csrf, read_csrf, write_csrf};

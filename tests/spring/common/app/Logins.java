@@ -3,12 +3,16 @@ package app;
 import static org.springframework.security.core.authority.AuthorityUtils.createAuthorityList;
 
 import java.time.Instant;
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import org.springframework.security.authentication.AnonymousAuthenticationToken;
 import org.springframework.security.authentication.RememberMeAuthenticationToken;
 import org.springframework.security.authentication.UsernamePasswordAuthenticationToken;
+import org.springframework.security.authentication.ott.OneTimeTokenAuthenticationToken;
+import org.springframework.security.core.AuthenticatedPrincipal;
 import org.springframework.security.core.Authentication;
 import org.springframework.security.core.authority.SimpleGrantedAuthority;
 import org.springframework.security.core.context.SecurityContext;
@@ -16,12 +20,23 @@ import org.springframework.security.core.context.SecurityContextImpl;
 import org.springframework.security.core.userdetails.User;
 import org.springframework.security.core.userdetails.UserDetails;
 import org.springframework.security.oauth2.client.authentication.OAuth2AuthenticationToken;
+import org.springframework.security.oauth2.core.OAuth2AccessToken;
+import org.springframework.security.oauth2.core.OAuth2AccessToken.TokenType;
 import org.springframework.security.oauth2.core.oidc.OidcIdToken;
 import org.springframework.security.oauth2.core.oidc.OidcUserInfo;
 import org.springframework.security.oauth2.core.oidc.user.DefaultOidcUser;
 import org.springframework.security.oauth2.core.oidc.user.OidcUserAuthority;
 import org.springframework.security.oauth2.core.user.DefaultOAuth2User;
 import org.springframework.security.oauth2.core.user.OAuth2UserAuthority;
+import org.springframework.security.oauth2.jwt.Jwt;
+import org.springframework.security.oauth2.server.resource.authentication.BearerTokenAuthentication;
+import org.springframework.security.oauth2.server.resource.authentication.BearerTokenAuthenticationToken;
+import org.springframework.security.oauth2.server.resource.authentication.JwtAuthenticationToken;
+import org.springframework.security.oauth2.server.resource.introspection.OAuth2IntrospectionAuthenticatedPrincipal;
+import org.springframework.security.web.authentication.preauth.PreAuthenticatedAuthenticationToken;
+import org.springframework.security.web.webauthn.api.Bytes;
+import org.springframework.security.web.webauthn.api.ImmutablePublicKeyCredentialUserEntity;
+import org.springframework.security.web.webauthn.authentication.WebAuthnAuthentication;
 
 /**
  * The accounts, and the logins that would otherwise take an identity provider.
@@ -50,6 +65,16 @@ final class Logins {
     return switch (kind) {
       case "oauth2" -> oauth2();
       case "oidc" -> oidc();
+      case "saml" -> Generation.saml(samlPrincipal(), createAuthorityList("ROLE_STAFF"));
+      case "passkey" -> passkey();
+      case "jwt" -> jwt();
+      case "opaque" -> opaque();
+      case "one-time" -> Generation.oneTimeLogin(account("otis"), createAuthorityList("ROLE_USER"));
+      case "one-time-request" -> new OneTimeTokenAuthenticationToken("s3cret");
+      case "bearer-request" -> new BearerTokenAuthenticationToken("s3cret");
+      case "pre-authenticated" ->
+          new PreAuthenticatedAuthenticationToken(
+              token("remembered"), "s3cret", createAuthorityList("ROLE_PROXY"));
       case "remembered" ->
           new RememberMeAuthenticationToken(
               "key", account("rita"), createAuthorityList("ROLE_USER"));
@@ -63,6 +88,40 @@ final class Logins {
               "key", "anonymousUser", createAuthorityList("ROLE_ANONYMOUS"));
       default -> throw new IllegalArgumentException("no login of the kind " + kind);
     };
+  }
+
+  @SuppressWarnings("deprecation") // Security 7 still makes it for every SAML login.
+  private static AuthenticatedPrincipal samlPrincipal() {
+    var attributes = new LinkedHashMap<String, List<Object>>();
+    attributes.put("unit", new ArrayList<>(List.of("sales")));
+    var principal =
+        new org.springframework.security.saml2.provider.service.authentication
+            .DefaultSaml2AuthenticatedPrincipal(
+            "sam@example.com", attributes, new ArrayList<>(List.of("index")));
+    principal.setRelyingPartyRegistrationId("provider");
+    return principal;
+  }
+
+  private static Authentication passkey() {
+    var user =
+        ImmutablePublicKeyCredentialUserEntity.builder()
+            .name("pascal")
+            .displayName("Pascal K.")
+            .id(new Bytes(new byte[] {1, 2, 3}))
+            .build();
+    return new WebAuthnAuthentication(user, createAuthorityList("ROLE_USER"));
+  }
+
+  private static Authentication jwt() {
+    var jwt = Jwt.withTokenValue("s3cret-jwt").header("alg", "RS256").subject("7").build();
+    return new JwtAuthenticationToken(jwt, createAuthorityList("SCOPE_read"), "jay");
+  }
+
+  private static Authentication opaque() {
+    var authorities = createAuthorityList("SCOPE_read");
+    var user = new OAuth2IntrospectionAuthenticatedPrincipal(Map.of("sub", "opal"), authorities);
+    var token = new OAuth2AccessToken(TokenType.BEARER, "s3cret-opaque", null, null);
+    return new BearerTokenAuthentication(user, token, authorities);
   }
 
   private static Authentication oauth2() {

@@ -3,7 +3,9 @@ package app;
 import java.io.Serializable;
 import java.math.BigDecimal;
 import java.math.BigInteger;
+import java.math.RoundingMode;
 import java.net.URI;
+import java.nio.charset.StandardCharsets;
 import java.sql.Timestamp;
 import java.time.DayOfWeek;
 import java.time.Duration;
@@ -55,6 +57,8 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
+import javax.crypto.spec.SecretKeySpec;
+import javax.management.AttributeList;
 import org.springframework.data.redis.serializer.RedisSerializer;
 import org.springframework.data.redis.serializer.SerializationException;
 import org.springframework.stereotype.Component;
@@ -113,6 +117,13 @@ class Samples {
     all.put("string", "Zoë \"日本\" 😀 /\\\0\b\t\n\f\r\037\177");
     all.put("boxed", new ArrayList<>(List.of(true, (byte) -1, (short) 2, 3, 4L, 0.1f, 1.5, 'x')));
     all.put("long", Long.MIN_VALUE);
+    all.put("smallLong", 7L);
+    all.put("short", (short) 7);
+    all.put("byte", (byte) 7);
+    all.put("float", 0.1f);
+    all.put("double", 1.5);
+    all.put("longs", listOf(1L, 2L));
+    all.put("jdkEnum", RoundingMode.HALF_UP);
     all.put("enum", DayOfWeek.MONDAY);
     all.put("uuid", UUID.fromString("0b9f6c1e-7d52-4a38-9c41-5e2f8a6d3b70"));
     all.put("decimal", new BigDecimal("-19.90"));
@@ -227,6 +238,10 @@ class Samples {
     cycle.add(new HashMap<>(Map.of("parent", cycle)));
     all.put("cycle", cycle);
     all.put("notFinite", Double.NaN);
+    all.put("key", new SecretKeySpec("s3cret-key".getBytes(StandardCharsets.UTF_8), "AES"));
+    all.put("keyInside", listOf(all.get("key")));
+    all.put("jmxList", new AttributeList());
+    all.put("builder", new StringBuilder("text"));
     all.put("bitSet", BitSet.valueOf(new long[] {5}));
   }
 
