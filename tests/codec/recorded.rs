@@ -189,6 +189,14 @@ fn times_and_big_numbers_in_streams_lose_nothing() {
 }
 
 #[test]
+fn big_numbers_with_hints_lose_nothing() {
+    let expected = json!({"decimalLong": "12345678901234567890.123456789", "bigInteger": "1180591620717411303424"});
+    for recording in recordings().iter().filter(|r| r.encoding == JsonTyped) {
+        expect_samples(recording, &expected);
+    }
+}
+
+#[test]
 fn credentials_inside_an_attribute_stay_there() {
     for recording in recordings() {
         let mut secrets = vec!["secretUser", "secretLogin", "secretToken"];

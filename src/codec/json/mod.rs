@@ -1,5 +1,6 @@
 //! Jackson's JSON, with and without type hints: reading it, and telling a hint from data.
 
+mod digits;
 mod listed;
 mod types;
 mod write;
@@ -20,7 +21,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Value, Error> {
 }
 
 pub(super) fn decode(bytes: &[u8], typed: bool) -> Result<Value, Error> {
-    let mut value = parse(bytes)?;
+    let mut value = if typed { parse(&digits::quote_long_numbers(bytes))? } else { parse(bytes)? };
     make_plain(&mut value, typed, 0, &mut Budget::for_input(bytes.len()))?;
     Ok(value)
 }
