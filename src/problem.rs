@@ -1,12 +1,19 @@
 //! The edge's own errors, as `application/problem+json`. Each `type` is part of the contract.
+//!
+//! The layers below have errors of their own. This is where each gets its HTTP status.
 
 use std::fmt::Display;
 
+use http::StatusCode;
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use serde_json::json;
 
-use crate::message::{Reply, SendError};
-use crate::{log, redis};
+use crate::host::SendError;
+use crate::message::{self, Reply, With};
+use crate::session::decision::Refusal;
+use crate::{config, log, redis, store};
 
+/// The errors that docs/contract.md lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     BadRequest,
@@ -18,55 +25,63 @@ pub enum Kind {
     NotFound,
     MethodNotAllowed,
     SessionEnded,
+    LengthRequired,
     TooLarge,
     BadConfiguration,
     UpgradeUnsupported,
     BadUpdate,
     OriginFailed,
+    OriginBusy,
     StoreUnavailable,
     OriginTooSlow,
 }
 
 impl Kind {
     /// Status, name and title.
-    fn facts(self) -> (u16, &'static str, &'static str) {
+    fn facts(self) -> (StatusCode, &'static str, &'static str) {
+        use StatusCode as Status;
         match self {
-            Self::BadRequest => (400, "bad-request", "Bad request"),
-            Self::AmbiguousPath => (400, "ambiguous-path", "Ambiguous path"),
-            Self::Unauthorized => (401, "unauthorized", "A valid token is needed"),
-            Self::LoginRequired => (401, "login-required", "Login required"),
-            Self::RoleRequired => (403, "role-required", "A role is missing"),
-            Self::CrossSite => (403, "cross-site", "Cross-site request refused"),
-            Self::NotFound => (404, "not-found", "Not found"),
-            Self::MethodNotAllowed => (405, "method-not-allowed", "Method not allowed"),
-            Self::SessionEnded => (409, "session-ended", "The session has ended"),
-            Self::TooLarge => (413, "too-large", "Too large"),
-            Self::BadConfiguration => (500, "bad-configuration", "Bad configuration"),
-            Self::UpgradeUnsupported => (501, "upgrade-unsupported", "Upgrades are not supported"),
-            Self::BadUpdate => (502, "bad-update", "The origin's session update was refused"),
-            Self::OriginFailed => (502, "origin-failed", "The origin failed"),
-            Self::StoreUnavailable => (503, "store-unavailable", "The session store failed"),
-            Self::OriginTooSlow => (504, "origin-too-slow", "The origin is too slow"),
+            Self::BadRequest => (Status::BAD_REQUEST, "bad-request", "Bad request"),
+            Self::AmbiguousPath => (Status::BAD_REQUEST, "ambiguous-path", "Ambiguous path"),
+            Self::Unauthorized => (Status::UNAUTHORIZED, "unauthorized", "A valid token is needed"),
+            Self::LoginRequired => (Status::UNAUTHORIZED, "login-required", "Login required"),
+            Self::RoleRequired => (Status::FORBIDDEN, "role-required", "A role is missing"),
+            Self::CrossSite => (Status::FORBIDDEN, "cross-site", "Cross-site request refused"),
+            Self::NotFound => (Status::NOT_FOUND, "not-found", "Not found"),
+            Self::MethodNotAllowed => (Status::METHOD_NOT_ALLOWED, "method-not-allowed", "Method not allowed"),
+            Self::SessionEnded => (Status::CONFLICT, "session-ended", "The session has ended"),
+            Self::LengthRequired => (Status::LENGTH_REQUIRED, "length-required", "Length required"),
+            Self::TooLarge => (Status::PAYLOAD_TOO_LARGE, "too-large", "Too large"),
+            Self::BadConfiguration => (Status::INTERNAL_SERVER_ERROR, "bad-configuration", "Bad configuration"),
+            Self::UpgradeUnsupported => (Status::NOT_IMPLEMENTED, "upgrade-unsupported", "Upgrades are not supported"),
+            Self::BadUpdate => (Status::BAD_GATEWAY, "bad-update", "The origin's session update was refused"),
+            Self::OriginFailed => (Status::BAD_GATEWAY, "origin-failed", "The origin failed"),
+            Self::OriginBusy => (Status::SERVICE_UNAVAILABLE, "origin-busy", "The origin is busy"),
+            Self::StoreUnavailable => (Status::SERVICE_UNAVAILABLE, "store-unavailable", "The session store failed"),
+            Self::OriginTooSlow => (Status::GATEWAY_TIMEOUT, "origin-too-slow", "The origin is too slow"),
         }
     }
 
+    /// A problem of this kind.
     pub fn because(self, detail: impl Display) -> Problem {
         Problem { kind: self, detail: detail.to_string() }
     }
 }
 
-/// The detail is shown to the client and logged, so it never holds an id, a secret or a value.
+/// An error on its way to a client.
 #[derive(Debug, thiserror::Error)]
 #[error("{detail}")]
 pub struct Problem {
     pub kind: Kind,
+    /// Shown to the client and logged, so it never holds an id, a secret or a value.
     pub detail: String,
 }
 
 impl Problem {
+    /// Writes the problem's line in the log.
     pub fn log(&self) {
         match self.kind.facts() {
-            (500.., name, _) => log::error(name, self),
+            (status, name, _) if status.is_server_error() => log::error(name, self),
             (_, name, _) => log::warn(name, self),
         }
     }
@@ -78,24 +93,41 @@ impl Problem {
         let body = json!({
             "type": format!("urn:edge-session:{name}"),
             "title": title,
-            "status": status,
+            "status": status.as_u16(),
             "detail": self.detail,
         });
-        let reply = Reply::new(status, "application/problem+json", body.to_string());
+        let reply = message::reply(status, "application/problem+json", body.to_string());
         match self.kind {
-            Kind::StoreUnavailable => reply.with("retry-after", "1"),
-            Kind::Unauthorized => reply.with("www-authenticate", "Bearer"),
+            Kind::StoreUnavailable | Kind::OriginBusy => reply.with(RETRY_AFTER, "1"),
+            Kind::Unauthorized => reply.with(WWW_AUTHENTICATE, "Bearer"),
+            // Every 401 must name a scheme. Browsers show no password dialog for one that they don't know.
+            Kind::LoginRequired => reply.with(WWW_AUTHENTICATE, r#"Session realm="edge-session""#),
             _ => reply,
         }
     }
 }
 
+impl From<config::Error> for Problem {
+    fn from(error: config::Error) -> Self {
+        Kind::BadConfiguration.because(error)
+    }
+}
+
 impl From<redis::Error> for Problem {
     fn from(error: redis::Error) -> Self {
-        match error {
-            redis::Error::NotAllowed => Kind::BadConfiguration.because(error),
-            _ => Kind::StoreUnavailable.because(error),
-        }
+        store::Error::from(error).into()
+    }
+}
+
+impl From<store::Error> for Problem {
+    fn from(error: store::Error) -> Self {
+        let kind = match &error {
+            store::Error::Redis(redis::Error::Denied(_)) => Kind::BadConfiguration,
+            store::Error::Redis(_) | store::Error::Contended => Kind::StoreUnavailable,
+            store::Error::Refused(Refusal::Ended) => Kind::SessionEnded,
+            store::Error::Refused(_) => Kind::BadUpdate,
+        };
+        kind.because(error)
     }
 }
 
@@ -103,7 +135,8 @@ impl From<SendError> for Problem {
     fn from(error: SendError) -> Self {
         match error {
             SendError::TooSlow => Kind::OriginTooSlow.because("no response within head_timeout"),
-            _ => Kind::OriginFailed.because(error),
+            SendError::Busy => Kind::OriginBusy.because(error),
+            SendError::Failed(_) => Kind::OriginFailed.because(error),
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Tokens. One that is unset turns its routes off, and one that is short opens nothing.
 
+use http::StatusCode;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use crate::config::{self, Variables};
-use crate::message::{Inbound, Reply};
+use crate::header::Headers;
+use crate::message::{self, Head, Reply, With};
 use crate::problem::{Kind, Problem};
 
 const MIN_TOKEN_CHARS: usize = 16;
@@ -25,19 +27,19 @@ pub fn ensure_enabled(variables: &Variables) -> Result<(), Problem> {
     }
 }
 
-pub fn authorize(variables: &Variables, request: &Inbound) -> Result<(), Problem> {
+pub fn authorize(variables: &Variables, request: &Head) -> Result<(), Problem> {
     ensure_enabled(variables)?;
     admit(matches(bearer(request), &variables.admin_token))
 }
 
 /// The admin token is never taken from a URL, which ends up in logs.
-pub fn authorize_sweep(variables: &Variables, request: &Inbound) -> Result<(), Problem> {
+pub fn authorize_sweep(variables: &Variables, request: &Head) -> Result<(), Problem> {
     if variables.sweep_token.is_empty() {
         return authorize(variables, request);
     }
     check_tokens(variables)?;
     // A Base64 token that was pasted into the URL has had each `+` read as a space.
-    let in_query = request.query("token").map(|token| token.replace(' ', "+"));
+    let in_query = message::query(request, "token").map(|token| token.replace(' ', "+"));
     admit(
         matches(in_query.as_deref(), &variables.sweep_token.replace(' ', "+"))
             | matches(bearer(request), &variables.sweep_token)
@@ -46,7 +48,7 @@ pub fn authorize_sweep(variables: &Variables, request: &Inbound) -> Result<(), P
 }
 
 pub fn preflight() -> Reply {
-    Reply::empty(204)
+    message::empty(StatusCode::NO_CONTENT)
         .with("access-control-allow-methods", "GET, POST, PATCH, DELETE")
         .with("access-control-allow-headers", "authorization, content-type")
         .with("access-control-max-age", "600")
@@ -56,7 +58,7 @@ fn admit(matched: bool) -> Result<(), Problem> {
     matched.then_some(()).ok_or_else(|| Kind::Unauthorized.because("send Authorization: Bearer and the token"))
 }
 
-fn bearer(request: &Inbound) -> Option<&str> {
+fn bearer(request: &Head) -> Option<&str> {
     let (scheme, token) = request.headers.text("authorization")?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }

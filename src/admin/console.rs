@@ -4,9 +4,10 @@
 //! own, so their scripts can't reach into its window, and it has no cookies or storage to leak.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use http::StatusCode;
 use sha2::{Digest, Sha256};
 
-use crate::message::Reply;
+use crate::message::{self, Reply, With};
 
 const STYLE: &str = include_str!("console/console.css");
 /// The files share one scope, and each uses only those before it.
@@ -36,7 +37,7 @@ pub fn page() -> Reply {
          script-src 'sha256-{script}'; connect-src 'self'; img-src data:; form-action 'none'; \
          base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
     );
-    Reply::new(200, "text/html; charset=utf-8", html)
+    message::reply(StatusCode::OK, "text/html; charset=utf-8", html)
         .with("content-security-policy", policy)
         .with("referrer-policy", "no-referrer")
 }

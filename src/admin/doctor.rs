@@ -9,8 +9,7 @@ use super::sample::{self, Form};
 use crate::args;
 use crate::config::Url;
 use crate::events::{flags_of, webhook, with_key_events};
-use crate::host::Host;
-use crate::message::Outbound;
+use crate::host::{Host, SendError};
 use crate::problem::Problem;
 use crate::store::Store;
 use crate::time::{self, MINUTE, Millis, SECOND};
@@ -198,7 +197,11 @@ fn sweep<H: Host>(store: &Store<H>, figures: &Figures) -> (Status, String) {
 }
 
 async fn origin<H: Host>(url: &Url) -> (Status, String) {
-    match H::fetch(Outbound::to("HEAD", url, ORIGIN_TIMEOUT), Vec::new()).await {
+    let answer = match url.request(http::Method::HEAD).body(Vec::new()) {
+        Ok(request) => H::fetch(request, ORIGIN_TIMEOUT).await,
+        Err(error) => Err(SendError::Failed(error.to_string())),
+    };
+    match answer {
         Ok(status @ (500 | 502..)) => (Status::Warning, format!("{url} answers {status}")),
         Ok(status) => (Status::Ok, format!("{url} answers {status}")),
         Err(error) => (Status::Error, format!("{url} does not answer: {error}")),

@@ -3,6 +3,7 @@
 
 use std::fmt::Write;
 
+use http::StatusCode;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -10,7 +11,7 @@ use crate::args;
 use crate::host::Host;
 use crate::layout::keys::name;
 use crate::layout::plan::Command;
-use crate::message::Reply;
+use crate::message::{self, Reply};
 use crate::problem::Problem;
 use crate::store::Store;
 use crate::time::{self, DAY, MINUTE, Millis};
@@ -85,7 +86,7 @@ pub async fn prometheus<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
     for (kind, count) in EVENT_TYPES.iter().zip(figures.events) {
         let _ = writeln!(text, "{name}{{type=\"{kind}\"}} {count}");
     }
-    Ok(Reply::new(200, "text/plain; version=0.0.4; charset=utf-8", text))
+    Ok(message::reply(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", text))
 }
 
 /// The figures, and the events of each minute of the last day that had any.

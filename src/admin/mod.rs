@@ -14,6 +14,7 @@ mod streams;
 
 use std::rc::Rc;
 
+use http::StatusCode;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
@@ -22,7 +23,7 @@ use crate::events::{self, webhook};
 use crate::host::Host;
 use crate::layout::keys::{CLOCK_CHANNEL, name};
 use crate::layout::plan::{Command, Phase, Plan};
-use crate::message::{Inbound, Reply};
+use crate::message::{self, Head, Reply, With};
 use crate::problem::{Kind, Problem};
 use crate::proxy::signing;
 use crate::store::Store;
@@ -30,12 +31,12 @@ use crate::store::Store;
 /// `body` reads the request's body, or gives None if it is longer than the limit given.
 pub async fn handle<H: Host>(
     store: Result<Rc<Store<H>>, Problem>,
-    request: &Inbound,
+    request: &Head,
     body: impl AsyncFnOnce(usize) -> Option<Vec<u8>>,
 ) -> Reply {
     let reply = route(store, request, body).await.unwrap_or_else(Problem::report);
     // The console runs in a sandbox, so to the browser each of its calls is from another origin.
-    match request.method == "OPTIONS" || request.headers.has("authorization") {
+    match request.method == "OPTIONS" || request.headers.contains_key("authorization") {
         true => reply.with("access-control-allow-origin", "*"),
         false => reply,
     }
@@ -43,20 +44,20 @@ pub async fn handle<H: Host>(
 
 async fn route<H: Host>(
     store: Result<Rc<Store<H>>, Problem>,
-    request: &Inbound,
+    request: &Head,
     body: impl AsyncFnOnce(usize) -> Option<Vec<u8>>,
 ) -> Result<Reply, Problem> {
-    let path: Vec<_> = request.path().split('/').skip(2).collect();
-    let method = if request.method == "HEAD" { "GET" } else { &request.method };
+    let path: Vec<_> = request.uri.path().split('/').skip(2).collect();
+    let method = if request.method == "HEAD" { "GET" } else { request.method.as_str() };
     if (method, &path[..]) == ("GET", &["health"]) {
-        return Ok(Reply::json(&json!({"status": "ok"})));
+        return Ok(message::json(&json!({"status": "ok"})));
     }
     let store = &*store?;
     let variables = &store.config.variables;
     match (method, &path[..]) {
         ("GET", ["ready"]) => return ready(store).await,
         ("GET", ["jwks.json"]) if !variables.signing_key.is_empty() => {
-            let keys = Reply::json(&signing::jwks(&variables.signing_key)?);
+            let keys = message::json(&signing::jwks(&variables.signing_key)?);
             return Ok(keys.with("cache-control", "public, max-age=300"));
         }
         // The page holds no data, and a browser can't send a token when it navigates.
@@ -76,16 +77,18 @@ async fn route<H: Host>(
         ("PATCH", ["sessions", handle]) => sessions::patch(store, handle, body).await?,
         ("DELETE", ["sessions", handle]) => return sessions::revoke(store, handle).await,
         ("GET", ["users", user, "sessions"]) => sessions::of_user(store, &decode(user)?, request).await?,
-        ("DELETE", ["users", user, "sessions"]) => sessions::revoke_all(store, &decode(user)?).await?,
+        ("DELETE", ["users", user, "sessions"]) => json!({"revoked": store.revoke_user(&decode(user)?).await?}),
         ("GET", ["events"]) => streams::page(store, name::EVENTS, "events", request).await?,
         ("GET", ["webhooks", "failed"]) => streams::page(store, name::FAILED, "failures", request).await?,
         ("GET", ["stats"]) => metrics::stats(store).await?,
         ("GET", ["metrics"]) => return metrics::prometheus(store).await,
         ("GET", ["doctor"]) => doctor::examine(store).await,
-        ("GET", ["openapi.json"]) => return Ok(Reply::new(200, "application/json", include_str!("openapi.json"))),
+        ("GET", ["openapi.json"]) => {
+            return Ok(message::reply(StatusCode::OK, "application/json", include_str!("openapi.json")));
+        }
         _ => return refuse(&path),
     };
-    Ok(Reply::json(&reply))
+    Ok(message::json(&reply))
 }
 
 fn refuse(path: &[&str]) -> Result<Reply, Problem> {
@@ -121,5 +124,5 @@ async fn ready<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
     let wake = Command::new("@publish", &plan.home, args![CLOCK_CHANNEL, now]);
     plan.add(Phase::Ledger, vec![write, wake]);
     store.commit(plan).await?;
-    Ok(Reply::json(&json!({"status": "ready"})))
+    Ok(message::json(&json!({"status": "ready"})))
 }

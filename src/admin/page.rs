@@ -1,6 +1,6 @@
 //! The `limit` and `cursor` of a paged route.
 
-use crate::message::Inbound;
+use crate::message::{self, Head};
 use crate::problem::{Kind, Problem};
 
 const DEFAULT_LIMIT: usize = 100;
@@ -12,11 +12,11 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn of(request: &Inbound, is_cursor: impl Fn(&str) -> bool) -> Result<Self, Problem> {
-        let limit = request.query("limit").map_or(Some(DEFAULT_LIMIT), |text| text.parse().ok());
+    pub fn of(request: &Head, is_cursor: impl Fn(&str) -> bool) -> Result<Self, Problem> {
+        let limit = message::query(request, "limit").map_or(Some(DEFAULT_LIMIT), |text| text.parse().ok());
         let limit = limit.filter(|limit| (1..=MAX_LIMIT).contains(limit));
         let limit = limit.ok_or_else(|| Kind::BadRequest.because(format_args!("limit must be 1 to {MAX_LIMIT}")))?;
-        match request.query("cursor").filter(|cursor| !cursor.is_empty()) {
+        match message::query(request, "cursor").filter(|cursor| !cursor.is_empty()) {
             Some(cursor) if !is_cursor(&cursor) => {
                 Err(Kind::BadRequest.because("cursor must come from an earlier reply"))
             }

@@ -3,15 +3,12 @@
 use std::collections::BTreeMap;
 
 use crate::args;
-use crate::codec::Encoding;
-use crate::config::{ENCODINGS, LAYOUTS, StoreConfig};
+use crate::config::{ENCODINGS, LAYOUTS, Layout, StoreConfig};
 use crate::host::Host;
-use crate::layout::Layout;
 use crate::layout::keys::Keys;
 use crate::layout::plan::Command;
 use crate::problem::Problem;
 use crate::redis::Value;
-use crate::session::attribute::{CREATED, Fields, PREFIX};
 use crate::session::{Session, SessionId};
 use crate::store::Store;
 
@@ -56,17 +53,16 @@ pub async fn forms<H: Host>(store: &Store<H>) -> Result<BTreeMap<Form, usize>, P
         let names: Vec<_> = ids.iter().map(|id| keys.hash(id)).collect();
         let (mut sessions, mut probes) = (Vec::new(), Vec::new());
         for (id, hash) in ids.into_iter().zip(store.read_hashes(&names).await?) {
-            found.encoding = encoding(&hash, store.config.store.encoding);
-            if let Ok(Some(session)) = Session::read(id, hash, &found)
+            if let Ok(Some(session)) = Session::read(id, hash, &store.config.store)
                 && session.interval > 0
                 && store.is_live(&session)
             {
                 probes.extend([
                     Command::new("EXISTS", &keys.expires(&session.id), args![]),
-                    Command::new("ZSCORE", &keys.sorted(), vec![found.encoding.string(session.id.reveal())]),
+                    Command::new("ZSCORE", &keys.sorted(), vec![session.encoding().string(session.id.reveal())]),
                     Command::new("EXISTS", &keys.indexes_of(&session.id), args![]),
                 ]);
-                sessions.push((found.encoding, session.identity.index_name.is_some()));
+                sessions.push((session.encoding(), session.identity.index_name.is_some()));
             }
         }
         let replies = store.read(&probes).await?;
@@ -114,18 +110,4 @@ async fn scan<H: Host>(store: &Store<H>) -> Result<BTreeMap<String, Vec<SessionI
         }
     }
     Ok(namespaces)
-}
-
-fn encoding(hash: &Fields, configured: Encoding) -> Encoding {
-    if hash.get(CREATED).is_some_and(|bytes| bytes.starts_with(&[0xac, 0xed])) {
-        return Encoding::Jdk;
-    }
-    let attributes = hash.iter().filter(|(field, _)| field.starts_with(PREFIX));
-    let mut containers = attributes.filter(|(_, bytes)| matches!(bytes.first(), Some(b'{' | b'['))).peekable();
-    let is_hinted = |bytes: &[u8]| bytes.starts_with(br#"{"@class":"#) || bytes.starts_with(br#"["java."#);
-    match containers.peek().is_some() {
-        false if configured != Encoding::Jdk => configured,
-        _ if containers.any(|(_, bytes)| is_hinted(bytes)) => Encoding::JsonTyped,
-        _ => Encoding::Json,
-    }
 }

@@ -1,21 +1,23 @@
 //! Sessions by handle and by user. Looking at one or changing it does not extend it.
 
+use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::page::Page;
 use crate::args;
+use crate::config::Member;
 use crate::host::Host;
 use crate::layout::keys::name;
-use crate::message::{Inbound, Reply};
+use crate::message::{self, Head, Reply};
 use crate::problem::{Kind, Problem};
 use crate::session::attribute::{self, CLIENT};
-use crate::session::decision::MAX_SESSION_BYTES;
+use crate::session::decision::{MAX_SESSION_BYTES, Refusal};
 use crate::session::update::{Rules, Update};
 use crate::session::{Handle, Reason, Session};
-use crate::store::{Requester, Store, Visit};
+use crate::store::{self, Requester, Store, Visit};
 
 /// Newest first. A page is short where sessions have ended that no sweep has removed yet.
-pub async fn list<H: Host>(store: &Store<H>, request: &Inbound) -> Result<Value, Problem> {
+pub async fn list<H: Host>(store: &Store<H>, request: &Head) -> Result<Value, Problem> {
     let page = Page::of(request, is_handle)?;
     let from = page.cursor.as_ref().map_or("+".to_owned(), |cursor| format!("({cursor}"));
     let range = args![from, "-", "LIMIT", "0", (page.limit + 1).to_string()];
@@ -24,12 +26,12 @@ pub async fn list<H: Host>(store: &Store<H>, request: &Inbound) -> Result<Value,
     let next = page.cut(&mut handles, Handle::as_str);
     let mut sessions = Vec::new();
     for entry in store.entries(&handles).await? {
-        sessions.extend(entry.hash?.filter(|session| store.is_live(session)));
+        sessions.extend(entry.hash.unwrap_or(None).filter(|session| store.is_live(session)));
     }
     Ok(listing(store, &sessions, next))
 }
 
-pub async fn of_user<H: Host>(store: &Store<H>, user: &str, request: &Inbound) -> Result<Value, Problem> {
+pub async fn of_user<H: Host>(store: &Store<H>, user: &str, request: &Head) -> Result<Value, Problem> {
     let page = Page::of(request, is_handle)?;
     let mut sessions = store.noted_sessions_of(user).await?;
     sessions.retain(|session| page.cursor.as_deref().is_none_or(|cursor| session.handle.as_str() < cursor));
@@ -51,34 +53,25 @@ pub async fn patch<H: Host>(
     let body = body(MAX_SESSION_BYTES).await.ok_or_else(too_large)?;
     let session = find(store, handle).await?;
     let rules = Rules {
-        encoding: store.config.store.encoding,
-        members: &["remove", "set", "timeout"],
+        members: &[Member::Remove, Member::Set, Member::Timeout],
         attributes: None,
         omitted: serde_json::from_value(whole(store, &session)["omitted"].take()).unwrap_or_default(),
     };
     let update = Update::parse(&[body], rules).map_err(|cause| Kind::BadRequest.because(cause))?;
     let by = Requester { seen: Some(&session), offered: &[], visit: &Visit::default() };
-    let applied = store.apply(&update, &by).await.map_err(|problem| match problem.kind {
-        Kind::BadUpdate => Kind::TooLarge.because(problem),
-        _ => problem,
+    let applied = store.apply(&update, &by).await.map_err(|error| match error {
+        store::Error::Refused(Refusal::TooLarge) => Kind::TooLarge.because(error),
+        store::Error::Refused(Refusal::Attribute { .. }) => Kind::BadRequest.because(error),
+        _ => error.into(),
     })?;
     Ok(whole(store, &applied.session.unwrap_or(session)))
 }
 
 pub async fn revoke<H: Host>(store: &Store<H>, handle: &str) -> Result<Reply, Problem> {
-    store.end(find(store, handle).await?, Reason::Revoked).await?;
-    Ok(Reply::empty(204))
-}
-
-pub async fn revoke_all<H: Host>(store: &Store<H>, user: &str) -> Result<Value, Problem> {
-    let mut revoked = 0;
-    for some in store.sessions_of(user).await?.chunks(32) {
-        let endings = some.iter().map(|session| store.end(session.clone(), Reason::Revoked));
-        for ended in futures::future::join_all(endings).await {
-            revoked += usize::from(ended?);
-        }
+    if store.end_unreadable(&[], Handle::parse(handle).as_slice(), Reason::Revoked).await? == 0 {
+        store.end(find(store, handle).await?, Reason::Revoked).await?;
     }
-    Ok(json!({"revoked": revoked}))
+    Ok(message::empty(StatusCode::NO_CONTENT))
 }
 
 fn is_handle(text: &str) -> bool {

@@ -5,18 +5,18 @@ use serde_json::{Value, json};
 use super::page::Page;
 use crate::args;
 use crate::host::Host;
-use crate::message::Inbound;
+use crate::message::{self, Head};
 use crate::problem::{Kind, Problem};
 use crate::store::Store;
 
-pub async fn page<H: Host>(store: &Store<H>, stream: &str, member: &str, request: &Inbound) -> Result<Value, Problem> {
+pub async fn page<H: Host>(store: &Store<H>, stream: &str, member: &str, request: &Head) -> Result<Value, Problem> {
     let page = Page::of(request, |cursor| {
         let parts = cursor.split_once('-').map(|(time, sequence)| [time, sequence]);
         parts.is_some_and(|parts| {
             parts.iter().all(|p| p.bytes().all(|b| b.is_ascii_digit()) && p.parse::<i64>().is_ok())
         }) && cursor.bytes().any(|b| matches!(b, b'1'..=b'9'))
     })?;
-    let (command, first, last) = match request.query("order").as_deref() {
+    let (command, first, last) = match message::query(request, "order").as_deref() {
         None | Some("oldest") => ("XRANGE", "-", "+"),
         Some("newest") => ("XREVRANGE", "+", "-"),
         Some(_) => return Err(Kind::BadRequest.because("order must be oldest or newest")),

@@ -1,25 +1,28 @@
 //! `[cookie]`: how the id travels. Combinations that browsers would silently drop are refused.
 
 use cookie::SameSite;
+use http::HeaderName;
 
 use super::reader::{Section, header_name, token};
 use super::{Error, ensure};
-use crate::layout::Layout;
 
+/// The session cookie's name and attributes.
 pub struct CookieConfig {
     pub name: String,
     pub domain: Option<String>,
     pub path: String,
     pub same_site: SameSite,
     pub partitioned: bool,
-    pub base64: bool,
+    /// Unset, it follows the cookie that is replaced, or else the layout.
+    pub base64: Option<bool>,
     /// Unset, it follows the request's host.
     pub secure: Option<bool>,
-    pub header: Option<String>,
+    /// Carries the id in place of a cookie.
+    pub header: Option<HeaderName>,
 }
 
 impl CookieConfig {
-    pub(super) fn read(mut section: Section, layout: Layout) -> Result<Self, Error> {
+    pub(super) fn read(mut section: Section) -> Result<Self, Error> {
         let name = section.text("name", "a cookie name", token)?;
         let path = section.text("path", "a path that starts with /", |text| {
             let legal = text.bytes().all(|b| b.is_ascii_graphic() && b != b';');
@@ -32,7 +35,7 @@ impl CookieConfig {
             path: path.unwrap_or_else(|| "/".to_owned()),
             same_site: section.choice("same_site", &sites)?,
             partitioned: section.flag("partitioned")?.unwrap_or(false),
-            base64: section.flag("base64")?.unwrap_or(!layout.is_reactive()),
+            base64: section.flag("base64")?,
             secure: section.flag("secure")?,
             header: section.text("header", "a header name", header_name)?,
         };

@@ -2,35 +2,33 @@
 
 mod cookie;
 mod events;
+mod layout;
+mod member;
+mod proxy;
 mod reader;
 mod route;
 mod session;
 mod store;
 mod url;
 
-use ipnet::IpNet;
-
 pub use self::cookie::CookieConfig;
 pub use self::events::EventsConfig;
-use self::reader::{Section, header_name};
+pub use self::layout::{ExpiryIndex, Layout};
+pub use self::member::Member;
+pub use self::proxy::ProxyConfig;
+use self::reader::Section;
 pub use self::route::{Route, SessionUse};
 pub use self::session::{ContextConfig, CsrfToken, SessionConfig};
 pub use self::store::{ENCODINGS, LAYOUTS, StoreConfig, Topology};
 pub use self::url::{RedisUrl, Url};
-use crate::problem::{Kind, Problem};
 
+/// A mistake in a variable or a setting. The text names it, and never holds a secret.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub String);
 
-impl From<Error> for Problem {
-    fn from(error: Error) -> Self {
-        Kind::BadConfiguration.because(error)
-    }
-}
-
-/// The Spin variables. Each component reads only those that it needs; empty means unset.
-#[derive(Default)]
+/// What differs between deployments, as the host gives it. Empty means unset.
+#[derive(Clone, Default)]
 pub struct Variables {
     pub origin: String,
     pub redis_url: String,
@@ -42,6 +40,7 @@ pub struct Variables {
     pub webhook_secret: String,
 }
 
+/// The variables, and the settings in the variable `config`.
 pub struct Config {
     pub variables: Variables,
     pub store: StoreConfig,
@@ -49,8 +48,7 @@ pub struct Config {
     pub cookie: CookieConfig,
     pub context: ContextConfig,
     pub events: EventsConfig,
-    pub trusted_proxies: Vec<IpNet>,
-    pub client_ip_header: Option<String>,
+    pub proxy: ProxyConfig,
     /// Longest prefix first.
     pub routes: Vec<Route>,
     /// For paths under none of `routes`.
@@ -58,6 +56,7 @@ pub struct Config {
 }
 
 impl Config {
+    /// Checks every setting, and stops at the first mistake.
     pub fn parse(variables: Variables) -> Result<Self, Error> {
         let origin = match variables.origin.as_str() {
             "" => None,
@@ -75,39 +74,32 @@ impl Config {
         let mut root = Section::parse(&variables.config)?;
         let store = StoreConfig::read(root.section("store")?, redis_url)?;
         let session = SessionConfig::read(root.section("session")?)?;
-        let cookie = CookieConfig::read(root.section("cookie")?, store.layout)?;
+        let cookie = CookieConfig::read(root.section("cookie")?)?;
         let context = ContextConfig::read(root.section("context")?)?;
         let events = EventsConfig::read(root.section("events")?)?;
 
         let mut proxy = root.section("proxy")?;
         let default_route = Route::default_for(origin, &mut proxy)?;
-        let trusted_proxies = proxy.list("trusted_proxies", "CIDRs or addresses", |text| {
-            let single = || text.parse::<std::net::IpAddr>().ok().map(IpNet::from);
-            text.parse().ok().or_else(single)
-        })?;
-        let client_ip_header = proxy.text("client_ip_header", "a header name", header_name)?;
-        proxy.finish()?;
+        let proxy = ProxyConfig::read(proxy)?;
 
         let routes = Route::read_all(root.sections("route")?, &default_route)?;
         root.finish()?;
-        Ok(Self {
-            variables,
-            store,
-            session,
-            cookie,
-            context,
-            events,
-            trusted_proxies: trusted_proxies.unwrap_or_default(),
-            client_ip_header,
-            routes,
-            default_route,
-        })
+        Ok(Self { variables, store, session, cookie, context, events, proxy, routes, default_route })
     }
 
+    /// Only middleware can do without the variable `origin`.
     pub fn ensure_origin(&self) -> Result<(), Error> {
         self.default_route.origin.as_ref().map(drop).ok_or_else(|| variable("origin", Url::BASE))
     }
 
+    /// The first setting in use that only the native server can honour.
+    pub fn server_setting(&self) -> Option<&'static str> {
+        let for_all = self.default_route.preserve_host.then_some("proxy.preserve_host");
+        let for_one = self.routes.iter().any(|route| route.preserve_host).then_some("route.preserve_host");
+        for_all.or(for_one).or(self.proxy.server_setting())
+    }
+
+    /// Whether any route keeps its origin's cookies in the session.
     pub fn has_vault(&self) -> bool {
         self.routes.iter().any(|route| !route.vault.is_empty())
     }

@@ -5,10 +5,12 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
+use http::HeaderName;
 use jiff::Span;
 use toml::de::{DeTable, DeValue};
 
 use super::Error;
+use crate::header;
 use crate::time::{DAY, HOUR, MINUTE, Millis, SECOND, TEN_YEARS};
 
 pub struct Section<'a> {
@@ -184,16 +186,14 @@ pub fn non_empty(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.to_owned())
 }
 
-/// A name that is legal for a header or a cookie.
+/// A name that is legal for a cookie, which is one that is legal for a header.
 pub fn token(text: &str) -> Option<String> {
-    // A method is a token as well, and its parser is far smaller than a header name's.
-    let legal = http::Method::from_bytes(text.as_bytes()).is_ok();
-    legal.then(|| text.to_owned())
+    HeaderName::try_from(text).is_ok().then(|| text.to_owned())
 }
 
 /// A header that the edge may fill or read without breaking HTTP or its own contract.
-pub fn header_name(text: &str) -> Option<String> {
-    let name = token(text)?.to_ascii_lowercase();
+pub fn header_name(text: &str) -> Option<HeaderName> {
+    let name = HeaderName::try_from(text).ok()?;
     let taken = ["cookie", "set-cookie", "content-length"].contains(&name.as_str());
-    (!taken && !crate::proxy::never_forwarded(&name)).then_some(name)
+    (!taken && !header::never_forwarded(name.as_str())).then_some(name)
 }

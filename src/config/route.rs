@@ -1,18 +1,23 @@
 //! `[[route]]`: where a path goes, who may take it, and how far its origin is trusted.
 
+use http::HeaderName;
+
 use super::reader::{Section, header_name, non_empty, token, word};
-use super::{Error, Url, ensure};
-use crate::session::update::MEMBERS;
+use super::{Error, Member, Url, ensure};
 use crate::time::{MINUTE, Millis};
 
+/// What a route does with the session.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum SessionUse {
     #[default]
     On,
+    /// Reads it without extending it.
     Peek,
+    /// Makes no call to Redis.
     Off,
 }
 
+/// One `[[route]]`, or the defaults for paths that have none.
 #[derive(Default)]
 pub struct Route {
     /// The prefix's segments.
@@ -22,21 +27,27 @@ pub struct Route {
     pub session: SessionUse,
     pub head_timeout: Millis,
     pub body_timeout: Millis,
+    pub preserve_host: bool,
+    /// `cache = "origin"`: the origin's cache headers are left alone.
+    pub origin_decides_caching: bool,
 
     pub require_login: bool,
     pub require_roles: Vec<String>,
     pub login_url: Option<String>,
     pub return_parameter: String,
+    /// `preflight = "guard"`: a CORS preflight needs a login like any other request.
+    pub guards_preflight: bool,
     pub csrf: bool,
     pub trusted_origins: Vec<Url>,
 
     /// Cookie names, or `*`.
     pub vault: Vec<String>,
-    pub user_header: Option<String>,
-    pub roles_header: Option<String>,
+    pub user_header: Option<HeaderName>,
+    pub roles_header: Option<HeaderName>,
 
-    pub allow: Option<Vec<&'static str>>,
+    pub allow: Option<Vec<Member>>,
     pub attributes: Option<Vec<String>>,
+    /// `forward_cookie = false`.
     pub hide_id: bool,
 }
 
@@ -46,6 +57,7 @@ impl Route {
             origin,
             head_timeout: proxy.duration("head_timeout", 1)?.unwrap_or(MINUTE),
             body_timeout: proxy.duration("body_timeout", 1)?.unwrap_or(10 * MINUTE),
+            preserve_host: proxy.flag("preserve_host")?.unwrap_or(false),
             ..Self::default()
         })
     }
@@ -94,13 +106,16 @@ impl Route {
             Url::parse(text).filter(|url| url.target == "/" && !url.authority.contains('*'))
         })?;
         let vault = section.list("vault", "cookie names, or \"*\"", token)?;
+        let members = Member::ALL.map(|member| (member.name(), member));
         let route = Self {
+            preserve_host: section.flag("preserve_host")?.unwrap_or(default.preserve_host),
+            origin_decides_caching: section.choice("cache", &[("private", false), ("origin", true)])?,
+            guards_preflight: section.choice("preflight", &[("pass", false), ("guard", true)])?,
             session: section.choice("session", &uses)?,
             csrf: section.flag("csrf")?.unwrap_or(false),
             user_header: section.text("user_header", "a header name", header_name)?,
             roles_header: section.text("roles_header", "a header name", header_name)?,
-            allow: section
-                .list("allow", &MEMBERS.join(" | "), |text| word(&MEMBERS.map(|member| (member, member)), text))?,
+            allow: section.list("allow", &Member::ALL.map(Member::name).join(" | "), |text| word(&members, text))?,
             attributes: section.list("attributes", "attribute names", non_empty)?,
             hide_id: section.flag("forward_cookie")? == Some(false),
             origin: origin.or_else(|| default.origin.clone()),
@@ -116,22 +131,32 @@ impl Route {
         };
         section.finish()?;
         ensure(prefix.is_some(), "each [[route]] needs a route.prefix")?;
-        let names_user = route.user_header.is_some() || route.roles_header.is_some();
         ensure(
-            route.session != SessionUse::Off || !(route.require_login || names_user || !route.vault.is_empty()),
+            route.session != SessionUse::Off || !route.is_personal(),
             r#"route.session = "off" is not allowed with require, require_roles, vault, user_header or roles_header"#,
         )?;
         Ok(route)
     }
 
+    /// Whether a path with these segments lies under the prefix.
     pub fn covers(&self, segments: &[impl AsRef<str>]) -> bool {
         let mut pairs = self.prefix.iter().zip(segments);
         self.prefix.len() <= segments.len() && pairs.all(|(ours, given)| ours == given.as_ref())
     }
 
-    /// Whether taking a wrong turn around this route would get past a check.
+    /// Whether taking a wrong turn around this route would get past a check, or past the vault.
     pub fn is_guarded(&self) -> bool {
-        self.require_login || self.csrf
+        self.require_login || self.csrf || self.is_restricted() || !self.vault.is_empty()
+    }
+
+    /// Whether the origin may answer for one user without knowing that a session is involved.
+    pub fn is_personal(&self) -> bool {
+        self.require_login || !self.vault.is_empty() || self.user_headers().next().is_some()
+    }
+
+    /// The headers in which the edge names the user and the roles.
+    pub fn user_headers(&self) -> impl Iterator<Item = &HeaderName> {
+        self.user_header.iter().chain(&self.roles_header)
     }
 
     /// Whether the origin is denied some of what a session's holder could do.

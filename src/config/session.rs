@@ -41,6 +41,8 @@ pub enum CsrfToken {
 pub struct ContextConfig {
     pub max_bytes: usize,
     pub attributes: Option<Vec<String>>,
+    /// Patterns of the roles that origins are shown, in which a last `*` stands for anything.
+    roles: Option<Vec<String>>,
     pub csrf: CsrfToken,
 }
 
@@ -48,11 +50,22 @@ impl ContextConfig {
     pub(super) fn read(mut section: Section) -> Result<Self, Error> {
         let forms = [("off", CsrfToken::Off), ("masked", CsrfToken::Masked), ("plain", CsrfToken::Plain)];
         let context = Self {
-            // Spin allows 128 KiB for all of a request's headers.
             max_bytes: section.count("max_bytes", 256..=100_000)?.unwrap_or(6000),
             attributes: section.list("attributes", "attribute names", non_empty)?,
+            roles: section.list("roles", r#"roles, or their starts as in "ROLE_*""#, |text| {
+                non_empty(text).filter(|text| !text.trim_end_matches('*').contains('*'))
+            })?,
             csrf: section.choice("csrf", &forms)?,
         };
         section.finish().map(|()| context)
+    }
+
+    /// Whether origins are told of this role. Guards see every role.
+    pub fn shows_role(&self, role: &str) -> bool {
+        let matches = |pattern: &String| match pattern.ends_with('*') {
+            true => role.starts_with(pattern.trim_end_matches('*')),
+            false => role == pattern,
+        };
+        self.roles.as_ref().is_none_or(|patterns| patterns.iter().any(matches))
     }
 }

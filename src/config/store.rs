@@ -1,9 +1,8 @@
 //! `[store]`: where sessions are kept, and in which of Spring's forms.
 
 use super::reader::{Section, non_empty};
-use super::{Error, RedisUrl, ensure};
+use super::{Error, Layout, RedisUrl, ensure};
 use crate::codec::Encoding;
-use crate::layout::Layout;
 use crate::time::{MINUTE, Millis, SECOND};
 
 pub const LAYOUTS: [(&str, Layout); 5] = [
@@ -33,9 +32,12 @@ pub struct StoreConfig {
     pub sentinel_master: String,
     pub namespace: String,
     pub layout: Layout,
+    /// For new sessions. Others keep the encoding that they have.
     pub encoding: Encoding,
     pub writes_security_context: bool,
     pub principal_field: Option<String>,
+    /// A login in Spring's security context counts only when it has all of these.
+    pub required_authorities: Vec<String>,
     pub timeout: Millis,
     pub anonymous_on_error: bool,
     /// How long an ended session's hash stays for Spring's listeners.
@@ -44,14 +46,16 @@ pub struct StoreConfig {
 
 impl StoreConfig {
     pub(super) fn read(mut section: Section, url: RedisUrl) -> Result<Self, Error> {
-        let namespace = section.text("namespace", "a key prefix without braces", |text| {
-            non_empty(text).filter(|text| !text.contains(['{', '}']))
+        let namespace = section.text("namespace", "a key prefix, with braces only round one hash tag", |text| {
+            let has_one_tag = text.matches(['{', '}']).eq(["{", "}"]) && !text.contains("{}");
+            non_empty(text).filter(|text| has_one_tag || !text.contains(['{', '}']))
         })?;
         let topologies =
             [("single", Topology::Single), ("cluster", Topology::Cluster), ("sentinel", Topology::Sentinel)];
         let identities = [("principal-name", false), ("security-context", true)];
         let nodes = section.list("nodes", RedisUrl::FORM, RedisUrl::parse)?;
         let master = section.text("sentinel_master", "the master's name", non_empty)?;
+        let required = section.list("required_authorities", "authorities", non_empty)?;
         let store = Self {
             url,
             topology: section.choice("topology", &topologies)?,
@@ -62,6 +66,7 @@ impl StoreConfig {
             encoding: section.choice("encoding", &ENCODINGS)?,
             writes_security_context: section.choice("identity", &identities)?,
             principal_field: section.text("principal_field", "a field name", non_empty)?,
+            required_authorities: required.unwrap_or_default(),
             timeout: section.duration("timeout", 1)?.unwrap_or(SECOND),
             anonymous_on_error: section.choice("on_error", &[("reject", false), ("anonymous", true)])?,
             linger: section.duration("linger", SECOND)?.unwrap_or(5 * MINUTE),

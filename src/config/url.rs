@@ -4,7 +4,8 @@ use std::fmt;
 
 use http::Uri;
 
-#[derive(Clone, PartialEq)]
+/// An HTTP address.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Url {
     pub https: bool,
     /// In lower case, without a default port.
@@ -32,7 +33,7 @@ impl Url {
         let query = uri.query().map(|query| format!("?{query}"));
         Some(Self {
             https,
-            authority: authority.trim_end_matches(default_port).to_owned(),
+            authority: authority.strip_suffix(default_port).unwrap_or(&authority).to_owned(),
             target: uri.path().to_owned() + &query.unwrap_or_default(),
         })
     }
@@ -40,6 +41,24 @@ impl Url {
     /// A URL to which paths are appended.
     pub fn base(text: &str) -> Option<Self> {
         Self::parse(text).filter(|url| !url.target.contains('?'))
+    }
+
+    /// `http` or `https`.
+    pub fn scheme(&self) -> &'static str {
+        if self.https { "https" } else { "http" }
+    }
+
+    /// The authority without its port.
+    pub fn host(&self) -> &str {
+        self.authority
+            .rsplit_once(':')
+            .filter(|(_, port)| !port.ends_with(']'))
+            .map_or(&self.authority, |(host, _)| host)
+    }
+
+    /// A request to this address.
+    pub fn request(&self, method: http::Method) -> http::request::Builder {
+        http::Request::builder().method(method).uri([self.scheme(), "://", &self.authority, &self.target].concat())
     }
 
     /// The path of a base URL: empty, or with a slash in front and none behind.
@@ -51,8 +70,7 @@ impl Url {
 /// Shows a base URL.
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let scheme = if self.https { "https" } else { "http" };
-        write!(f, "{scheme}://{}{}", self.authority, self.base_path())
+        write!(f, "{}://{}{}", self.scheme(), self.authority, self.base_path())
     }
 }
 
@@ -61,7 +79,7 @@ impl fmt::Display for Url {
 pub struct RedisUrl {
     /// Scheme and credentials.
     head: String,
-    /// Host and port. Spin's allow list knows no default port for `rediss`, so one is filled in.
+    /// Host and port. The port is always there.
     pub node: String,
     tail: String,
     pub database: u32,

@@ -3,16 +3,16 @@
 //! Key events only make an ending prompt. What makes it certain is the ledger's record of what is
 //! due, which a sweep claims after a fresh look at the hash. Any number of either may run at once.
 
-mod clock;
 mod notify;
 mod reaper;
+mod schedule;
 mod settle;
 mod spring_index;
 mod sweep;
 pub mod webhook;
 
-pub use self::clock::run_clock;
 pub use self::notify::{flags_of, with_key_events};
 pub use self::reaper::{KeyEvent, may_concern_a_session, on_key_event};
+pub use self::schedule::run_schedule;
 pub use self::settle::note_ending;
 pub use self::sweep::{Swept, sweep};

@@ -1,11 +1,9 @@
 //! Turns on the key events that the reaper and Spring listen for. A refusal is only a warning.
 
-use std::sync::Once;
-
 use crate::host::Host;
 use crate::redis::Error;
 use crate::store::Store;
-use crate::{args, log};
+use crate::{args, warn_once};
 
 const SETTING: &str = "notify-keyspace-events";
 
@@ -33,8 +31,7 @@ pub(super) async fn configure<H: Host>(store: &Store<H>) {
         Ok::<_, Error>(())
     };
     if let Err(error @ Error::Refused(_)) = configure_all.await {
-        static WARNING: Once = Once::new();
         let advice = "endings wait for the sweep; events.configure_redis = false stops this warning";
-        WARNING.call_once(|| log::warn("notifications-off", format_args!("{error}: {advice}")));
+        warn_once!("notifications-off", format_args!("{error}: {advice}"));
     }
 }

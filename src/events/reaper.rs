@@ -5,9 +5,8 @@ use crate::args;
 use crate::host::Host;
 use crate::layout::RENAME_TAKES;
 use crate::layout::plan::{Phase, Plan};
-use crate::problem::Problem;
 use crate::session::{Handle, Reason, Session, SessionId};
-use crate::store::Store;
+use crate::store::{Error, Store};
 use crate::time::Millis;
 
 /// Spring's logout deletes the expiry key first and marks the hash a moment later.
@@ -24,7 +23,7 @@ pub fn may_concern_a_session(key: &str) -> bool {
     key.contains(":sessions:") && !key.ends_with('}')
 }
 
-pub async fn on_key_event<H: Host>(store: &Store<H>, event: KeyEvent, key: &str) -> Result<(), Problem> {
+pub async fn on_key_event<H: Host>(store: &Store<H>, event: KeyEvent, key: &str) -> Result<(), Error> {
     let Some(id) = store.keys.session_of(key) else {
         return Ok(());
     };
@@ -63,7 +62,7 @@ pub async fn on_key_event<H: Host>(store: &Store<H>, event: KeyEvent, key: &str)
     batch.run(store).await.map(drop)
 }
 
-async fn look<H: Host>(store: &Store<H>, event: KeyEvent, id: &SessionId) -> Result<Option<Session>, Problem> {
+async fn look<H: Host>(store: &Store<H>, event: KeyEvent, id: &SessionId) -> Result<Option<Session>, Error> {
     let mut hash = store.hash(id).await?;
     for wait in SECOND_LOOKS {
         if event == KeyEvent::Deleted && hash.as_ref().is_some_and(|session| store.is_live(session)) {

@@ -3,9 +3,8 @@
 use crate::host::Host;
 use crate::layout::Record;
 use crate::layout::plan::Plan;
-use crate::problem::Problem;
-use crate::session::{Handle, Reason, SessionId};
-use crate::store::{Entry, Hints, Store};
+use crate::session::{Handle, Reason, SessionId, Unreadable};
+use crate::store::{Entry, Error, Hints, Store};
 use crate::time::{self, MINUTE, Millis};
 
 /// Plans that are run together, and the ids that they end.
@@ -39,10 +38,8 @@ impl Batch {
     pub fn settle<H: Host>(&mut self, store: &Store<H>, entry: Entry, if_gone: IfGone, restore: bool) {
         let (planner, record) = (store.planner(), entry.record);
         match entry.hash {
-            Err(problem) => {
-                problem.log();
-                self.add(planner.postpone(&record, MINUTE, None));
-            }
+            // Its time is unknown, so it ends when Redis expires the hash.
+            Err(Unreadable) => self.add(planner.postpone(&record, MINUTE, None)),
             Ok(Some(session)) => match session.ending(planner.now, &store.config.session) {
                 None => {
                     let hints = Hints { restore, ..Hints::default() };
@@ -66,7 +63,7 @@ impl Batch {
     }
 
     /// Gives the number of sessions that this batch was the one to end.
-    pub async fn run<H: Host>(self, store: &Store<H>) -> Result<usize, Problem> {
+    pub async fn run<H: Host>(self, store: &Store<H>) -> Result<usize, Error> {
         let outcomes = store.commit_each(self.plans).await?;
         if store.config.store.layout.is_indexed() {
             // An expiry key that had a moment left has none now, and a touch makes Redis say so.
@@ -87,7 +84,7 @@ fn limit_reached<H: Host>(store: &Store<H>, record: &Record, at: Millis) -> Reas
 }
 
 /// For a session that a Spring origin has let go of: records its end, if it has ended.
-pub async fn note_ending<H: Host>(store: &Store<H>, handle: &Handle) -> Result<(), Problem> {
+pub async fn note_ending<H: Host>(store: &Store<H>, handle: &Handle) -> Result<(), Error> {
     let mut batch = Batch::default();
     for entry in store.entries_to_settle(std::slice::from_ref(handle)).await? {
         batch.settle(store, entry, IfGone::Deleted, false);

@@ -6,19 +6,19 @@
 use super::settle::{Batch, IfGone};
 use super::sweep::{Pass, Walk};
 use crate::args;
+use crate::config::ExpiryIndex;
 use crate::host::Host;
-use crate::layout::ExpiryIndex;
 use crate::layout::keys::name;
 use crate::layout::plan::{Command, Plan};
-use crate::problem::Problem;
 use crate::redis::Value;
-use crate::session::SessionId;
+use crate::session::{SessionId, encoding};
+use crate::store::Error;
 use crate::time::{DAY, HOUR, MINUTE, Millis};
 
 /// Spring's logout files a session under the minute of its last access, which has passed.
 const LOOK_BACK: Millis = 5 * MINUTE;
 
-pub(super) async fn walk<H: Host>(pass: &mut Pass<'_, H>) -> Result<(), Problem> {
+pub(super) async fn walk<H: Host>(pass: &mut Pass<'_, H>) -> Result<(), Error> {
     match pass.store.config.store.layout.expiry_index() {
         None => Ok(()),
         Some(ExpiryIndex::Buckets) => walk_buckets(pass).await,
@@ -32,7 +32,7 @@ pub(super) async fn walk<H: Host>(pass: &mut Pass<'_, H>) -> Result<(), Problem>
     }
 }
 
-async fn walk_buckets<H: Host>(pass: &mut Pass<'_, H>) -> Result<(), Problem> {
+async fn walk_buckets<H: Host>(pass: &mut Pass<'_, H>) -> Result<(), Error> {
     let (store, now) = (pass.store, pass.started);
     let stats = store.keys.ledger(name::STATS);
     let reached = store.command("HGET", &stats, args!["buckets_at"]).await?;
@@ -64,9 +64,9 @@ async fn tidy<H: Host>(
     pass: &mut Pass<'_, H>,
     members: impl Iterator<Item = &Vec<u8>>,
     prefix: &str,
-) -> Result<(), Problem> {
+) -> Result<(), Error> {
     let store = pass.store;
-    let texts = members.filter_map(|member| store.config.store.encoding.read_string(member));
+    let texts = members.filter_map(|member| encoding::read_string(member));
     let ids: Vec<_> = texts.filter_map(|text| SessionId::parse(text.strip_prefix(prefix)?)).collect();
     let (mut batch, mut ours) = (Batch::default(), Vec::new());
     for (id, hash) in ids.iter().zip(store.hashes(&ids).await?) {

@@ -13,10 +13,9 @@ use crate::args;
 use crate::host::Host;
 use crate::layout::Planner;
 use crate::layout::keys::name;
-use crate::problem::Problem;
 use crate::redis::Value;
 use crate::session::Handle;
-use crate::store::Store;
+use crate::store::{Error, Store};
 use crate::time::{self, Millis, SECOND};
 
 #[derive(Serialize)]
@@ -27,7 +26,7 @@ pub struct Swept {
     pub finished: bool,
 }
 
-pub async fn sweep<H: Host>(store: &Store<H>) -> Result<Swept, Problem> {
+pub async fn sweep<H: Host>(store: &Store<H>) -> Result<Swept, Error> {
     if store.config.events.configure_redis {
         notify::configure(store).await;
     }
@@ -77,7 +76,7 @@ impl<H: Host> Pass<'_, H> {
     }
 
     /// The next members and their scores, or None at the end of the set or of the budget.
-    pub async fn next(&mut self, walk: &mut Walk) -> Result<Option<Vec<(Vec<u8>, Millis)>>, Problem> {
+    pub async fn next(&mut self, walk: &mut Walk) -> Result<Option<Vec<(Vec<u8>, Millis)>>, Error> {
         let [until, stuck, batch] = [walk.until, walk.stuck as i64, self.store.config.events.sweep_batch as i64]
             .map(|number| number.to_string());
         let range = args!["-inf", until, "WITHSCORES", "LIMIT", stuck, batch];
@@ -91,7 +90,7 @@ impl<H: Host> Pass<'_, H> {
         Ok((!members.is_empty() && self.has_time()).then_some(members))
     }
 
-    async fn settle_due(&mut self) -> Result<(), Problem> {
+    async fn settle_due(&mut self) -> Result<(), Error> {
         let store = self.store;
         let mut walk = Walk::new(store.keys.ledger(name::DUE), self.started);
         while let Some(members) = self.next(&mut walk).await? {
@@ -104,7 +103,7 @@ impl<H: Host> Pass<'_, H> {
         Ok(())
     }
 
-    async fn settle(&self, members: &[(Vec<u8>, Millis)]) -> Result<usize, Problem> {
+    async fn settle(&self, members: &[(Vec<u8>, Millis)]) -> Result<usize, Error> {
         let store = self.store;
         let due = members.iter().filter_map(|(m, at)| Some((Handle::parse(str::from_utf8(m).ok()?)?, *at)));
         let due: Vec<_> = due.collect();
@@ -120,7 +119,7 @@ impl<H: Host> Pass<'_, H> {
     }
 
     /// Finishes the writes of an edge that died between a guarded part and its follow-ups.
-    async fn repair(&mut self) -> Result<(), Problem> {
+    async fn repair(&mut self) -> Result<(), Error> {
         let store = self.store;
         let unfinished = store.keys.ledger(name::UNFINISHED);
         let longest_write = 2 * SECOND + 10 * store.config.store.timeout;

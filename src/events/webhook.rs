@@ -6,6 +6,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 use hmac::{Hmac, Mac};
+use http::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::Sha256;
@@ -14,9 +15,7 @@ use crate::config::{self, Url};
 use crate::host::Host;
 use crate::layout::keys::name;
 use crate::layout::plan::{Command, Condition, Phase, Plan};
-use crate::message::Outbound;
-use crate::problem::Problem;
-use crate::store::Store;
+use crate::store::{Error, Store};
 use crate::time::{self, Millis, SECOND};
 use crate::{args, log};
 
@@ -45,7 +44,7 @@ pub fn key(secret: &str) -> Result<Vec<u8>, config::Error> {
         .ok_or_else(|| config::variable("webhook_secret", "whsec_ and the Base64 of 16 or more random bytes"))
 }
 
-pub async fn deliver<H: Host>(store: &Store<H>) -> Result<Delivered, Problem> {
+pub async fn deliver<H: Host>(store: &Store<H>) -> Result<Delivered, Error> {
     let mut tally = Delivered::default();
     let Some(url) = &store.config.events.webhook else {
         return Ok(tally);
@@ -81,7 +80,7 @@ pub async fn deliver<H: Host>(store: &Store<H>) -> Result<Delivered, Problem> {
 }
 
 /// A lease that runs out, as when its holder dies, makes the event due again.
-async fn lease<H: Host>(store: &Store<H>, until: Millis) -> Result<Vec<Letter>, Problem> {
+async fn lease<H: Host>(store: &Store<H>, until: Millis) -> Result<Vec<Letter>, Error> {
     let (outbox, letters) = (store.keys.ledger(name::OUTBOX), store.keys.ledger(name::LETTERS));
     let range = args!["-inf", until.to_string(), "WITHSCORES", "LIMIT", "0", AT_ONCE.to_string()];
     let due = store.command("ZRANGEBYSCORE", &outbox, range).await?;
@@ -117,12 +116,14 @@ async fn send<H: Host>(store: &Store<H>, url: &Url, letter: &Letter) -> Result<(
     mac.update(&letter.event);
     let signature = BASE64_STANDARD.encode(mac.finalize().into_bytes());
 
-    let mut request = Outbound::to("POST", url, store.config.events.webhook_timeout);
-    request.headers.add("content-type", "application/json");
-    request.headers.add("webhook-id", letter.id.as_str());
-    request.headers.add("webhook-timestamp", timestamp);
-    request.headers.add("webhook-signature", format!("v1,{signature}"));
-    match H::fetch(request, letter.event.clone()).await {
+    let request = url
+        .request(Method::POST)
+        .header("content-type", "application/json")
+        .header("webhook-id", &letter.id)
+        .header("webhook-timestamp", timestamp)
+        .header("webhook-signature", format!("v1,{signature}"))
+        .body(letter.event.clone());
+    match H::fetch(request.map_err(|error| error.to_string())?, store.config.events.webhook_timeout).await {
         Ok(200..300) => Ok(()),
         Ok(status) => Err(format!("the receiver answered {status}")),
         Err(error) => Err(error.to_string()),

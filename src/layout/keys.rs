@@ -1,7 +1,6 @@
 //! Every key's name. docs/architecture.md says what each holds.
 
-use super::Layout;
-use crate::config::StoreConfig;
+use crate::config::{Layout, StoreConfig};
 use crate::redis::hash_tag;
 use crate::session::{Handle, SessionId};
 use crate::time::{DAY, MINUTE, Millis};
@@ -88,7 +87,9 @@ impl Keys {
     // Ours, each in the slot of another key.
 
     pub fn beside(&self, kind: &str, key: &str) -> String {
-        self.key(&["edge:", kind, ":{", hash_tag(key), "}"])
+        // A hash tag in the namespace puts every key in one slot, and does not tell keys apart.
+        let name = if self.prefix.contains('{') { key } else { hash_tag(key) };
+        self.key(&["edge:", kind, ":{", name, "}"])
     }
 
     pub fn moved(&self, id: &SessionId) -> String {
@@ -97,6 +98,10 @@ impl Keys {
 
     pub fn copy(&self, id: &SessionId) -> String {
         self.beside("copy", &self.hash(id))
+    }
+
+    pub fn late_change(&self, voucher: &str) -> String {
+        self.key(&["edge:late:", voucher])
     }
 
     // The ledger, all in one slot.

@@ -18,49 +18,8 @@ pub use self::record::Record;
 use crate::args;
 use crate::config::{Config, Topology};
 use crate::session::attribute::{self, ACCESSED, CLIENT, CREATED, DIGEST, INTERVAL, TOUCHED};
-use crate::session::{Handle, Reason, Session};
+use crate::session::{Handle, Reason, Session, SessionId};
 use crate::time::Millis;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
-    Plain,
-    Indexed,
-    IndexedSorted,
-    Reactive,
-    ReactiveIndexed,
-}
-
-/// Where a layout lists what expires when.
-#[derive(Clone, Copy, PartialEq)]
-pub enum ExpiryIndex {
-    Buckets,
-    Sorted,
-}
-
-impl Layout {
-    pub fn expiry_index(self) -> Option<ExpiryIndex> {
-        match self {
-            Self::Plain | Self::Reactive => None,
-            Self::Indexed => Some(ExpiryIndex::Buckets),
-            Self::IndexedSorted | Self::ReactiveIndexed => Some(ExpiryIndex::Sorted),
-        }
-    }
-
-    pub fn is_indexed(self) -> bool {
-        self.expiry_index().is_some()
-    }
-
-    pub fn is_reactive(self) -> bool {
-        matches!(self, Self::Reactive | Self::ReactiveIndexed)
-    }
-
-    pub fn principal_field(self) -> &'static str {
-        match self {
-            Self::ReactiveIndexed => attribute::REACTIVE_PRINCIPAL,
-            _ => attribute::PRINCIPAL,
-        }
-    }
-}
 
 /// The fields that any request may write, so that no guard can rely on them.
 const ACTIVITY: [&str; 3] = [ACCESSED, TOUCHED, CLIENT];
@@ -102,6 +61,7 @@ impl Planner<'_> {
         } else {
             self.change_id(&mut plan, before, next);
         }
+        self.expire_previous_copy(&mut plan, before, next);
         if is_major || is_touch {
             self.schedule(&mut plan, Some(before), next, is_major);
             self.recheck_limit(&mut plan, next);
@@ -166,6 +126,15 @@ impl Planner<'_> {
         plan
     }
 
+    /// Deletes a hash that can't be read, and ends the ledger's record of it if there is one.
+    pub fn end_unreadable(&self, id: &SessionId, record: Option<&Record>, reason: Reason) -> Plan {
+        let mut plan =
+            record.map_or_else(|| Plan::new(self.keys.hash(id)), |record| self.bury(record, reason, self.now));
+        plan.add(Phase::Prepare, vec![Command::new("DEL", &self.keys.hash(id), args![])]);
+        plan.add(Phase::Retire, vec![Command::new("DEL", &self.keys.expires(id), args![])]);
+        plan
+    }
+
     /// Ends a session whose hash is gone, from what the ledger kept.
     pub fn bury(&self, record: &Record, reason: Reason, at: Millis) -> Plan {
         let mut plan = Plan::new(self.keys.hash(&record.id));
@@ -184,7 +153,7 @@ impl Planner<'_> {
             attribute::LOGIN,
             attribute::SECURITY_CONTEXT,
             attribute::MARKED_EXPIRED,
-            self.config.store.layout.principal_field(),
+            attribute::principal_field(self.config.store.layout),
         ];
         let expected = as_loaded(session, decisive.iter().chain(also).copied());
         plan.guard.push(Condition::Session(expected, planned).on(&self.keys.hash(&session.id)));

@@ -2,29 +2,21 @@
 
 use super::keys::minute_after;
 use super::plan::{Command, Condition, MAX_ARGUMENTS, Phase, Plan};
-use super::{ACTIVITY, ExpiryIndex, Layout, Planner, Record, as_loaded};
+use super::{ACTIVITY, Planner, Record, as_loaded};
 use crate::args;
+use crate::codec::Encoding;
+use crate::config::{ExpiryIndex, Layout};
 use crate::session::attribute::{ACCESSED, CREATED, INTERVAL};
+use crate::session::vault::STRAGGLERS_FOR;
 use crate::session::{Reason, Session, SessionId};
 use crate::time::{Millis, SECOND};
 
 /// How long an old id is known to have been changed.
 const MOVED_FOR: Millis = 30 * SECOND;
-/// How long an id that the vault changed still shows the state before.
-const COPY_FOR: Millis = 10 * SECOND;
 
 impl Planner<'_> {
     fn layout(&self) -> Layout {
         self.config.store.layout
-    }
-
-    /// Spring puts set members through the value serializer too.
-    fn member(&self, text: &str) -> Vec<u8> {
-        self.config.store.encoding.string(text)
-    }
-
-    fn bucket_member(&self, id: &SessionId) -> Vec<u8> {
-        self.member(&["expires:", id.reveal()].concat())
     }
 
     fn hash_expiry(&self, session: &Session) -> Command {
@@ -51,7 +43,7 @@ impl Planner<'_> {
             false => Command::expire(&expires, left),
         }];
         if index == ExpiryIndex::Sorted {
-            let entry = args![expiry.to_string(), self.member(next.id.reveal())];
+            let entry = args![expiry.to_string(), next.encoding().string(next.id.reveal())];
             commands.push(Command::new("ZADD", &self.keys.sorted(), entry));
         } else {
             let minute = minute_after(expiry);
@@ -63,7 +55,7 @@ impl Planner<'_> {
             if always || moves {
                 let bucket = self.keys.bucket(minute);
                 let left = (minute - self.now).max(0) + self.config.store.linger;
-                commands.push(Command::new("SADD", &bucket, vec![self.bucket_member(&next.id)]));
+                commands.push(Command::new("SADD", &bucket, vec![next.encoding().string(&bucket_member(&next.id))]));
                 commands.push(Command::expire(&bucket, left));
             }
         }
@@ -71,7 +63,7 @@ impl Planner<'_> {
     }
 
     fn leave_bucket(&self, minute: Millis, id: &SessionId) -> Command {
-        Command::new("SREM", &self.keys.bucket(minute), vec![self.bucket_member(id)])
+        Command::new("SREM", &self.keys.bucket(minute), in_any_encoding(&bucket_member(id)))
     }
 
     /// Lists the session under its principal, and no longer as `old` had it.
@@ -80,32 +72,44 @@ impl Planner<'_> {
         match old {
             Some(old) if old.id != next.id => self.unindex(plan, &old.id, old.index_name.as_deref(), None),
             Some(old) if old.index_name.as_deref() != name => {
-                plan.add(Phase::Retire, self.listing("SREM", &old.id, old.index_name.as_deref()));
+                plan.add(Phase::Retire, self.leave_principal_index(&old.id, old.index_name.as_deref()));
             }
             _ => {}
         }
-        plan.add(Phase::Index, self.listing("SADD", &next.id, name));
+        if let Some(index) = name.and_then(|name| self.keys.principal(name)) {
+            let member = |text: &str| vec![next.encoding().string(text)];
+            plan.add(Phase::Index, self.index_entry("SADD", &next.id, &index, member));
+        }
     }
 
-    fn listing(&self, verb: &'static str, id: &SessionId, name: Option<&str>) -> Vec<Command> {
+    fn leave_principal_index(&self, id: &SessionId, name: Option<&str>) -> Vec<Command> {
         let index = name.and_then(|name| self.keys.principal(name));
-        index.map_or_else(Vec::new, |index| self.index_entry(verb, id, &index))
+        index.map_or_else(Vec::new, |index| self.leave_index(id, &index))
     }
 
-    pub fn index_entry(&self, verb: &'static str, id: &SessionId, index: &str) -> Vec<Command> {
-        let mut commands = vec![Command::new(verb, index, vec![self.member(id.reveal())])];
+    /// Takes the id out of the index with that key.
+    pub fn leave_index(&self, id: &SessionId, index: &str) -> Vec<Command> {
+        self.index_entry("SREM", id, index, in_any_encoding)
+    }
+
+    fn index_entry(
+        &self,
+        verb: &'static str,
+        id: &SessionId,
+        index: &str,
+        members: impl Fn(&str) -> Vec<Vec<u8>>,
+    ) -> Vec<Command> {
+        let mut commands = vec![Command::new(verb, index, members(id.reveal()))];
         if self.layout() == Layout::ReactiveIndexed {
-            commands.push(Command::new(verb, &self.keys.indexes_of(id), vec![self.member(index)]));
+            commands.push(Command::new(verb, &self.keys.indexes_of(id), members(index)));
         }
         commands
     }
 
     pub fn unindex(&self, plan: &mut Plan, id: &SessionId, name: Option<&str>, expiry: Option<Millis>) {
-        let mut commands = self.listing("SREM", id, name);
+        let mut commands = self.leave_principal_index(id, name);
         commands.extend(match self.layout().expiry_index() {
-            Some(ExpiryIndex::Sorted) => {
-                Some(Command::new("ZREM", &self.keys.sorted(), vec![self.member(id.reveal())]))
-            }
+            Some(ExpiryIndex::Sorted) => Some(Command::new("ZREM", &self.keys.sorted(), in_any_encoding(id.reveal()))),
             Some(ExpiryIndex::Buckets) => expiry.map(|at| self.leave_bucket(minute_after(at), id)),
             None => None,
         });
@@ -126,8 +130,7 @@ impl Planner<'_> {
     /// For Spring's `SessionCreatedEvent`.
     pub(super) fn announce(&self, plan: &mut Plan, next: &Session) {
         if self.layout().is_indexed() {
-            let encoding = self.config.store.encoding;
-            let payload = encoding.created_payload(next.created, next.accessed, next.interval);
+            let payload = self.config.store.encoding.created_payload(next.created, next.accessed, next.interval);
             let message = args![self.keys.created_channel(&next.id), payload];
             plan.add(Phase::Index, vec![Command::new("@publish", &plan.home, message)]);
         }
@@ -148,7 +151,7 @@ impl Planner<'_> {
         }
         if self.layout().is_indexed() {
             // A Spring request in flight would else write a partial hash, which makes Spring throw.
-            let zero = self.config.store.encoding.int(0);
+            let zero = before.encoding().int(0);
             let times = [CREATED, ACCESSED].map(|field| (field, before.bytes(field)));
             commands.extend(Command::put(&old, times.into_iter().chain([(INTERVAL, Some(&*zero))])));
             commands.push(Command::expire(&old, self.config.store.linger));
@@ -180,22 +183,33 @@ impl Planner<'_> {
         plan.guard.push(Condition::FieldCount(before.fields().len()).on(&plan.home));
     }
 
+    /// Keeps the state from before a kept cookie changed the id, for as long as the old id would have lived.
     pub fn leave_copy(&self, plan: &mut Plan, before: &Session) {
         let copy = self.keys.copy(&before.id);
+        let limit = Some(Millis::from(before.interval) * SECOND).filter(|limit| *limit > 0);
         let mut commands = Command::put(&copy, whole(before));
-        commands.push(Command::expire(&copy, COPY_FOR));
+        commands.push(Command::expire(&copy, limit.unwrap_or(self.config.session.remember_timeout)));
         plan.add(Phase::Guarded, commands);
+    }
+
+    /// Once the browser has shown the new id, only stragglers still need the old id's copy.
+    pub(super) fn expire_previous_copy(&self, plan: &mut Plan, before: &Session, next: &Session) {
+        if let Some((id, _)) = before.previous_id().filter(|_| before.previous_id() != next.previous_id()) {
+            plan.add(Phase::Retire, vec![Command::expire(&self.keys.copy(&id), STRAGGLERS_FOR)]);
+        }
     }
 
     /// On indexed layouts the hash stays for Spring's listeners, with the interval that means dead.
     pub(super) fn kill(&self, plan: &mut Plan, session: &Session, reason: Reason) {
         let hash = self.keys.hash(&session.id);
+        let copy = session.previous_id().map(|(id, _)| Command::new("DEL", &self.keys.copy(&id), args![]));
+        plan.add(Phase::Retire, copy.into_iter().collect());
         if !self.layout().is_indexed() {
             plan.add(Phase::Guarded, vec![Command::new("DEL", &hash, args![])]);
             return;
         }
         if session.interval != 0 && (session.is_adopted || reason != Reason::Idle) {
-            let zero = self.config.store.encoding.int(0);
+            let zero = session.encoding().int(0);
             let mark = Command::new("HSET", &hash, args![INTERVAL, zero]);
             plan.add(Phase::Guarded, vec![mark, Command::expire(&hash, self.config.store.linger)]);
         }
@@ -218,4 +232,13 @@ impl Planner<'_> {
 
 fn whole(session: &Session) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
     session.fields().iter().map(|(field, bytes)| (field.as_str(), Some(bytes.as_slice())))
+}
+
+fn bucket_member(id: &SessionId) -> String {
+    ["expires:", id.reveal()].concat()
+}
+
+/// Spring puts set members through its serializer too, and that may have changed since one was added.
+fn in_any_encoding(member: &str) -> Vec<Vec<u8>> {
+    vec![Encoding::Jdk.string(member), Encoding::Json.string(member)]
 }

@@ -1,4 +1,5 @@
-//! The id on the wire: in a cookie, or in a header where `cookie.header` is set.
+//! The id on the wire: in a cookie, or in a header where `cookie.header` is set. The edge's other
+//! cookies are named after that one, with a dot and a suffix.
 //!
 //! The `Cookie` header is split at semicolons and no further, so that a stranger's malformed
 //! cookie can't hide ours, and the others reach the origin as they were sent.
@@ -7,11 +8,20 @@ use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, Engine, GeneralPurpose, GeneralPurposeConfig};
 use cookie::Cookie;
 use cookie::time::Duration;
+use http::HeaderMap;
+use http::header::COOKIE;
 
-use super::client::Client;
-use crate::config::CookieConfig;
-use crate::message::Headers;
-use crate::session::{Session, SessionId};
+use super::Exchange;
+use crate::config::{Config, CookieConfig};
+use crate::header::Headers;
+use crate::session::SessionId;
+
+/// The suffix of the cookie that shows that the browser has not been closed.
+pub const STILL_OPEN: &str = ".open";
+/// The start of the suffix of a cookie that holds the voucher for a late change.
+pub const LATE: &str = ".late.";
+/// The suffix of the cookie that holds the page to return to after a login.
+pub const WAY_BACK: &str = ".next";
 
 /// The most ids that one request has looked up.
 const MAX_IDS: usize = 64;
@@ -21,62 +31,123 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// The `name=value` pairs of every `Cookie` line.
-pub fn pairs(headers: &Headers) -> impl Iterator<Item = &str> {
-    let pairs = headers.texts("cookie").flat_map(|line| line.split(';'));
-    pairs.map(str::trim).filter(|pair| !pair.is_empty())
+/// How a cookie spells an id. Servlet apps write Base64, and may add their `jvmRoute` after a dot.
+/// WebFlux apps write the id itself. Each reads only its own form.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Form {
+    base64: bool,
+    suffix: String,
 }
 
-/// The value, if the pair or the `Set-Cookie` line is for this name.
-pub fn value_of<'a>(pair: &'a str, name: &str) -> Option<&'a str> {
-    let (found, value) = pair.split(';').next()?.split_once('=')?;
-    (found.trim() == name).then(|| value.trim().trim_matches('"'))
+/// An id that a cookie may stand for.
+#[derive(Debug, PartialEq)]
+pub struct Offer {
+    pub id: SessionId,
+    pub form: Form,
+}
+
+/// The `name=value` pairs of every `Cookie` line.
+pub fn pairs(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    let pairs = headers.lines(COOKIE).flat_map(|line| line.split(|byte| *byte == b';'));
+    pairs.map(<[u8]>::trim_ascii).filter(|pair| !pair.is_empty())
+}
+
+/// The rest of the name and the value, if the pair or `Set-Cookie` line is for the id's cookie, or
+/// for another of the edge's.
+pub fn own_cookie<'a>(pair: &'a [u8], config: &CookieConfig) -> Option<(&'a str, &'a [u8])> {
+    let pair = pair.split(|byte| *byte == b';').next()?;
+    let (name, value) = pair.split_at(pair.iter().position(|byte| *byte == b'=')?);
+    let suffix = str::from_utf8(name.trim_ascii().strip_prefix(config.name.as_bytes())?).ok()?;
+    let is_ours = ["", STILL_OPEN, WAY_BACK].contains(&suffix) || suffix.starts_with(LATE);
+    is_ours.then(|| (suffix, value[1..].trim_ascii()))
+}
+
+/// The suffixes and values of the edge's cookies in a request.
+pub fn own_cookies<'a>(headers: &'a HeaderMap, config: &CookieConfig) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let own = pairs(headers).filter_map(|pair| own_cookie(pair, config));
+    own.filter_map(|(suffix, value)| Some((suffix, str::from_utf8(value).ok()?.trim_matches('"'))))
 }
 
 /// The ids that a request offers, in order. None if it offers nothing, not even a broken one.
-pub fn offered(headers: &Headers, config: &CookieConfig) -> Option<Vec<SessionId>> {
+pub fn offered(headers: &HeaderMap, config: &CookieConfig) -> Option<Vec<Offer>> {
     let values: Vec<_> = match &config.header {
         Some(name) => headers.text(name).into_iter().collect(),
-        None => pairs(headers).filter_map(|pair| value_of(pair, &config.name)).collect(),
+        None => own_cookies(headers, config).filter(|(suffix, _)| suffix.is_empty()).map(|(_, value)| value).collect(),
     };
-    let mut ids = Vec::new();
-    for id in values.iter().filter_map(|value| decode(value)) {
-        if ids.len() < MAX_IDS && !ids.contains(&id) {
-            ids.push(id);
+    let mut offers: Vec<Offer> = Vec::new();
+    for offer in values.iter().flat_map(|value| decode(value)) {
+        if offers.len() < MAX_IDS && !offers.iter().any(|known| known.id == offer.id) {
+            offers.push(offer);
         }
     }
-    values.iter().any(|value| !value.is_empty()).then_some(ids)
+    values.iter().any(|value| !value.is_empty()).then_some(offers)
 }
 
-/// Servlet apps write Base64 and WebFlux apps the id itself.
-pub fn decode(value: &str) -> Option<SessionId> {
+/// The ids that a value may stand for, the likeliest first. A UUID has only one reading.
+pub fn decode(value: &str) -> Vec<Offer> {
     let decoded = BASE64.decode(value).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    decoded.and_then(|text| SessionId::parse(&text)).or_else(|| SessionId::parse(value))
+    let mut offers: Vec<Offer> = Vec::new();
+    for (text, base64) in decoded.as_deref().map(|text| (text, true)).into_iter().chain([(value, false)]) {
+        // The suffix is sent back in a cookie, so it must be as harmless as an id.
+        let ends = [Some(text.len()), text.find('.'), text.rfind('.')].into_iter().flatten();
+        for (id, suffix) in ends.filter(|_| SessionId::parse(text).is_some()).map(|end| text.split_at(end)) {
+            let offer = SessionId::parse(id).map(|id| Offer { id, form: Form { base64, suffix: suffix.to_owned() } });
+            if id.len() == 36 && uuid::Uuid::try_parse(id).is_ok() {
+                return offer.into_iter().collect();
+            }
+            offers.extend(offer.filter(|offer| !offers.contains(offer)));
+        }
+    }
+    offers
 }
 
-pub fn encode(id: &SessionId, config: &CookieConfig) -> String {
-    match config.base64 && config.header.is_none() {
-        true => BASE64.encode(id.reveal()),
-        false => id.reveal().to_owned(),
+/// The id as a cookie or header spells it. Unless `cookie.base64` is set, it keeps the `form` of the id
+/// that it replaces.
+pub fn encode(id: &SessionId, form: Option<&Form>, config: &Config) -> String {
+    if config.cookie.header.is_some() {
+        return id.reveal().to_owned();
     }
+    let text = [id.reveal(), form.map_or("", |form| &form.suffix)].concat();
+    let base64 = config.cookie.base64.or(form.map(|form| form.base64)).unwrap_or(!config.store.layout.is_reactive());
+    if base64 { BASE64.encode(text) } else { text }
 }
 
-/// The response header that hands over the session's id, or with None takes it away.
-pub fn issue<'a>(session: Option<&Session>, config: &'a CookieConfig, client: &Client) -> (&'a str, String) {
-    let value = session.map(|session| encode(&session.id, config)).unwrap_or_default();
-    if let Some(name) = &config.header {
-        return (name, value);
-    }
-    let mut cookie = Cookie::build((config.name.as_str(), value))
+/// A `Set-Cookie` line for one of the edge's cookies. A `max_age` of zero clears it.
+pub fn cookie_line(exchange: &Exchange, suffix: &str, value: &str, max_age: Option<i64>) -> String {
+    let config = &exchange.config.cookie;
+    let mut cookie = Cookie::build(([&config.name, suffix].concat(), value))
         .path(config.path.as_str())
         .http_only(true)
         .same_site(config.same_site)
         .partitioned(config.partitioned)
-        .secure(config.secure.unwrap_or_else(|| !client.is_local()))
+        .secure(config.secure.unwrap_or_else(|| !exchange.client.is_local()))
         .build();
     if let Some(domain) = &config.domain {
         cookie.set_domain(domain.as_str());
     }
-    cookie.set_max_age(session.map_or(Some(0), Session::remembered_for).map(Duration::seconds));
-    ("set-cookie", cookie.to_string())
+    cookie.set_max_age(max_age.map(Duration::seconds));
+    cookie.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_read_in_each_form_that_spring_writes() {
+        let uuid = "0b9a3c1e-6f0d-4c55-9f3e-2a7d8e4b1c60";
+        let routed = format!("{uuid}.node.1");
+        let custom = "q+Zx/0aK3n1u9Yw7Tt2LbQ==";
+        let cases: [(String, &[&str]); 6] = [
+            (uuid.into(), &[uuid]),
+            (BASE64.encode(uuid), &[uuid]),
+            (BASE64.encode(routed), &[uuid]),
+            (custom.into(), &[custom]),
+            ("a.b.c".into(), &["a.b.c", "a", "a.b"]),
+            (format!("{uuid}.a;b"), &[]),
+        ];
+        for (value, ids) in cases {
+            assert_eq!(decode(&value).iter().map(|offer| offer.id.reveal()).collect::<Vec<_>>(), ids, "{value}");
+        }
+    }
 }

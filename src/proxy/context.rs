@@ -1,9 +1,7 @@
 //! The `Edge-Session` header: one JSON object in pure ASCII, within `context.max_bytes`.
 
-use std::collections::BinaryHeap;
 use std::fmt::Write;
 use std::ops::Not;
-use std::sync::Once;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -12,10 +10,16 @@ use super::signing::{Claims, Signer};
 use super::{Exchange, Visitor};
 use crate::codec::security;
 use crate::config::CsrfToken;
-use crate::log;
+use crate::problem::{Kind, Problem};
 use crate::session::{Session, attribute};
 use crate::time::{self, Millis};
+use crate::warn_once;
 
+const DATA: &str = r#","data":{"#;
+const OMITTED: &str = r#","omitted":["#;
+const TRUNCATED: &str = r#"],"truncated":true"#;
+
+/// What an origin is told of a session.
 #[derive(Default)]
 pub struct Context {
     pub header: Option<String>,
@@ -27,8 +31,10 @@ pub struct Context {
 #[derive(Serialize)]
 struct Head<'a> {
     handle: &'a str,
-    user: &'a Option<String>,
-    roles: &'a Vec<String>,
+    user: Option<&'a str>,
+    roles: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Not::not")]
+    roles_truncated: bool,
     created: Millis,
     authenticated_at: Option<Millis>,
     expires: Option<Millis>,
@@ -41,9 +47,10 @@ struct Head<'a> {
     claims: Option<Claims>,
 }
 
-pub fn of(exchange: &Exchange, visitor: &Visitor, signer: Option<&Signer>) -> Context {
+/// Fails only where `max_bytes` is too small even for the members that are always there.
+pub fn of(exchange: &Exchange, visitor: &Visitor, signer: Option<&Signer>) -> Result<Context, Problem> {
     let Some(session) = visitor.session.as_deref() else {
-        return Context::default();
+        return Ok(Context::default());
     };
     let mut head = head(exchange, session, visitor.is_extended);
     let mut budget = exchange.config.context.max_bytes;
@@ -53,30 +60,68 @@ pub fn of(exchange: &Exchange, visitor: &Visitor, signer: Option<&Signer>) -> Co
         head.claims = Some(Claims::new(audience, time::now()));
         budget = signer.room_for_claims(budget);
     }
-    let (json, omitted) =
-        with_data(escape(serde_json::to_string(&head).unwrap_or_default()), members(exchange, session), budget);
+    let members = members(exchange, session);
+    let too_small = || Kind::BadConfiguration.because("context.max_bytes is too small for any context");
+    let (json, omitted) = with_data(fit(head, &members, budget).ok_or_else(too_small)?, members, budget);
     let header = match signer {
         Some(signer) => signer.sign(&json),
         None => json,
     };
-    Context { header: Some(header), omitted }
+    Ok(Context { header: Some(header), omitted })
+}
+
+/// The head as JSON that leaves room for the data. Under pressure the roles get half of the budget
+/// at most. If that is not enough they go, then the CSRF token, and then the user's name.
+fn fit(mut head: Head, members: &[(&str, Option<String>)], budget: usize) -> Option<String> {
+    let text = |head: &Head| escape(serde_json::to_string(head).unwrap_or_default());
+    let whole = text(&head);
+    let shown: Option<usize> = members.iter().map(|(_, text)| Some(text.as_ref()?.len() + 1)).sum();
+    if shown.is_some_and(|shown| whole.len() + DATA.len() + shown.max(1) <= budget) {
+        return Some(whole);
+    }
+    let least_data = DATA.len() + 1 + OMITTED.len() + TRUNCATED.len();
+    let all_data: usize =
+        members.iter().map(|(name, text)| 1 + text.as_ref().map_or(name.len() + 2, String::len)).sum();
+    if whole.len() + least_data + all_data <= budget {
+        return Some(whole);
+    }
+    let roles = std::mem::take(&mut head.roles);
+    head.roles_truncated = !roles.is_empty();
+    let room = |head: &Head| budget.checked_sub(text(head).len() + least_data);
+    if room(&head).is_none() {
+        head.csrf = None;
+    }
+    if room(&head).is_none() {
+        head.authenticated |= head.user.take().is_some();
+    }
+    let mut room = room(&head)?.min(budget / 2);
+    let fits =
+        |role: &&str| room.checked_sub(escape(attribute::quoted(role)).len() + 1).map(|left| room = left).is_some();
+    head.roles = roles.iter().copied().take_while(fits).collect();
+    head.roles_truncated = head.roles.len() < roles.len();
+    Some(text(&head))
 }
 
 fn head<'a>(exchange: &Exchange, session: &'a Session, is_extended: bool) -> Head<'a> {
     let identity = &session.identity;
     let is_unnamed = identity.logged_in && identity.user.is_none();
-    static WARNING: Once = Once::new();
     if is_unnamed {
         let advice = "a login's principal has no name that the edge knows of: name its field in store.principal_field";
-        WARNING.call_once(|| log::warn("unnamed-principal", advice));
+        warn_once!("unnamed-principal", advice);
     } else if let Some(error) = identity.unreadable {
-        WARNING.call_once(|| log::warn("unreadable-security-context", error));
+        warn_once!("unreadable-security-context", error);
     }
     let accessed = if is_extended { time::now() } else { session.accessed };
     Head {
         handle: session.handle.as_str(),
-        user: &identity.user,
-        roles: &identity.roles,
+        user: identity.user.as_deref(),
+        roles: identity
+            .roles
+            .iter()
+            .map(String::as_str)
+            .filter(|role| exchange.config.context.shows_role(role))
+            .collect(),
+        roles_truncated: false,
         created: session.created,
         authenticated_at: session.authenticated_at(),
         expires: session.expires_if_accessed(accessed, &exchange.config.session),
@@ -93,7 +138,8 @@ fn csrf(exchange: &Exchange, session: &Session) -> Option<Value> {
         return None;
     }
     let field = attribute::field(security::csrf_attribute(config.store.layout.is_reactive()));
-    let mut csrf = security::read_csrf(config.store.encoding, session.bytes(&field)?)?;
+    let stored = session.bytes(&field)?;
+    let mut csrf = security::read_csrf(session.encoding_of(stored), stored)?;
     if config.context.csrf == CsrfToken::Masked {
         let random = std::iter::repeat_with(|| uuid::Uuid::new_v4().into_bytes()).flatten();
         csrf.token = security::mask_csrf(&csrf.token, &random.take(csrf.token.len()).collect::<Vec<_>>());
@@ -110,7 +156,7 @@ fn members<'a>(exchange: &Exchange, session: &'a Session) -> Vec<(&'a str, Optio
         let mut text = Vec::with_capacity(name.len() + bytes.len().min(4096));
         serde_json::to_writer(&mut text, name).ok()?;
         text.push(b':');
-        let text = match exchange.config.store.encoding.append_json(bytes, &mut text) {
+        let text = match session.encoding_of(bytes).append_json(bytes, &mut text) {
             Ok(()) if text.ends_with(b"null") => return None,
             Ok(()) => String::from_utf8(text).ok().map(escape),
             Err(_) => None,
@@ -123,11 +169,9 @@ fn members<'a>(exchange: &Exchange, session: &'a Session) -> Vec<(&'a str, Optio
 
 /// Leaves out the largest attributes until the rest fit.
 fn with_data(mut json: String, mut members: Vec<(&str, Option<String>)>, budget: usize) -> (String, Vec<String>) {
-    const OMITTED: &str = r#","omitted":["#;
-    const TRUNCATED: &str = r#"],"truncated":true"#;
     let quoted = |name: &str| escape(attribute::quoted(name));
     json.pop();
-    json.push_str(r#","data":{"#);
+    json.push_str(DATA);
     // Each item has a comma or a closing bracket behind it.
     let cost =
         |(name, text): &(&str, Option<String>)| 1 + text.as_ref().map_or_else(|| quoted(name).len(), String::len);
@@ -135,7 +179,8 @@ fn with_data(mut json: String, mut members: Vec<(&str, Option<String>)>, budget:
     if size > budget || members.iter().any(|(_, text)| text.is_none()) {
         size += OMITTED.len() + 1;
         let lengths = members.iter().map(|(_, text)| text.as_ref().map_or(0, String::len));
-        let mut by_size: BinaryHeap<_> = lengths.zip(0..).collect();
+        let mut by_size: Vec<_> = lengths.zip(0..).collect();
+        by_size.sort_unstable();
         while size > budget
             && let Some((_, place)) = by_size.pop()
         {

@@ -1,19 +1,33 @@
 //! A route's checks: who may take it, and from which sites.
 
+use http::Method;
+use http::header::{ACCEPT, ACCESS_CONTROL_REQUEST_METHOD, CONTENT_LENGTH, ORIGIN, TRANSFER_ENCODING};
+
 use super::visitor::Absence;
-use super::{Exchange, Visitor};
+use super::{Exchange, Visitor, is_websocket_handshake, way_back};
 use crate::config::Url;
-use crate::message::{Inbound, Reply};
+use crate::header::Headers;
+use crate::message::{self, Head, Reply};
 use crate::problem::{Kind, Problem};
 
-/// A request that changes state passes if its `Origin` is trusted, if `Sec-Fetch-Site` says that
-/// it came from this origin or from the user, or, lacking that header, if it has no `Origin` or ours.
+/// On a route with `csrf`, refuses a request that changes state and comes from another site.
 pub fn refuse_cross_site(exchange: &Exchange) -> Result<(), Problem> {
+    let changes_state = !message::is_safe(&exchange.request.method) || is_websocket_handshake(&exchange.request);
+    if exchange.route.csrf && changes_state { ensure_own_site(exchange) } else { Ok(()) }
+}
+
+/// Browsers let any page open a WebSocket and read from it, so on every route one that carries a
+/// session must come from our own site.
+pub fn refuse_cross_site_socket(exchange: &Exchange, visitor: &Visitor) -> Result<(), Problem> {
+    let is_at_risk = visitor.had_session && is_websocket_handshake(&exchange.request);
+    if is_at_risk { ensure_own_site(exchange) } else { Ok(()) }
+}
+
+/// A request passes if its `Origin` is trusted, if `Sec-Fetch-Site` says that it came from this
+/// origin or from the user, or, lacking that header, if it has no `Origin` or ours.
+fn ensure_own_site(exchange: &Exchange) -> Result<(), Problem> {
     let (route, headers) = (exchange.route, &exchange.request.headers);
-    if !route.csrf || exchange.request.is_safe() {
-        return Ok(());
-    }
-    let origin = headers.text("origin").map(Url::parse);
+    let origin = headers.lines(ORIGIN).next().map(|origin| Url::parse(str::from_utf8(origin).ok()?));
     let passes = match (headers.text("sec-fetch-site"), &origin) {
         (_, Some(Some(origin))) if route.trusted_origins.contains(origin) => true,
         (Some(site), _) => matches!(site, "same-origin" | "none"),
@@ -29,38 +43,42 @@ pub fn refuse_cross_site(exchange: &Exchange) -> Result<(), Problem> {
         .ok_or_else(|| Kind::CrossSite.because("the request came from a site that is not in trusted_origins"))
 }
 
-/// Gives the redirect to the login page, if the visitor is to be sent there.
-pub fn authorize(exchange: &Exchange, visitor: &Visitor) -> Result<Option<Reply>, Problem> {
+/// Whether this is a CORS preflight on a route that needs a login. Browsers send those without
+/// cookies, so it passes with none, and only the CORS headers of its answer come back.
+pub fn lets_preflight_pass(exchange: &Exchange) -> bool {
+    let Exchange { route, request, .. } = exchange;
+    let has = |name| request.headers.contains_key(name);
+    let is_preflight = || request.method == Method::OPTIONS && has(ORIGIN) && has(ACCESS_CONTROL_REQUEST_METHOD);
+    let has_body = || has(TRANSFER_ENCODING) || request.headers.lines(CONTENT_LENGTH).any(|length| length != b"0");
+    route.require_login && !route.guards_preflight && is_preflight() && !has_body()
+}
+
+/// The refusal or the redirect to the login page, unless the visitor may take the route.
+pub fn authorize(exchange: &Exchange, visitor: &Visitor) -> Option<Reply> {
     let route = exchange.route;
-    if !route.require_login {
-        return Ok(None);
+    if !route.require_login || lets_preflight_pass(exchange) {
+        return None;
     }
     let identity = visitor.session.as_ref().map(|session| &session.identity);
-    match (identity.filter(|identity| identity.logged_in), &route.login_url) {
-        (Some(identity), _) if route.require_roles.iter().all(|role| identity.roles.contains(role)) => Ok(None),
-        (Some(_), _) => Err(Kind::RoleRequired.because("the user lacks a role that this path requires")),
+    let problem = match (identity.filter(|identity| identity.logged_in), &route.login_url) {
+        (Some(identity), _) if route.require_roles.iter().all(|role| identity.roles.contains(role)) => return None,
+        (Some(_), _) => Kind::RoleRequired.because("the user lacks a role that this path requires"),
         _ if visitor.absence == Absence::Unavailable => {
-            Err(Kind::StoreUnavailable.because("the login could not be checked"))
+            Kind::StoreUnavailable.because("the login could not be checked")
         }
-        (None, Some(url)) if is_page(exchange.request) => {
-            let joint = if url.contains('?') { '&' } else { '?' };
-            let mut query = form_urlencoded::Serializer::new(String::new());
-            let query = query.append_pair(&route.return_parameter, &way_back(&exchange.request.target)).finish();
-            Ok(Some(Reply::empty(302).with("location", format!("{url}{joint}{query}"))))
-        }
-        (None, _) => Err(Kind::LoginRequired.because("this path requires a login")),
-    }
-}
-
-fn is_page(request: &Inbound) -> bool {
-    let wants_page = match request.headers.text("sec-fetch-mode") {
-        Some(mode) => mode == "navigate",
-        None => request.headers.items("accept").any(|kind| kind.starts_with("text/html")),
+        (None, Some(url)) if is_page(&exchange.request) => return Some(way_back::to_login(exchange, url)),
+        (None, _) => Kind::LoginRequired.because("this path requires a login"),
     };
-    wants_page && matches!(request.method.as_str(), "GET" | "HEAD")
+    Some(problem.report())
 }
 
-/// A path on this host. Browsers read `//host` and `/\host` as another one.
-fn way_back(target: &str) -> String {
-    format!("/{}", target.replace('\\', "%5C").trim_start_matches('/'))
+/// Whether a person will see the answer as a page. A service worker that passes a navigation on
+/// changes its mode to `same-origin`.
+fn is_page(request: &Head) -> bool {
+    let wants_page = match request.headers.text("sec-fetch-mode") {
+        Some("navigate") => true,
+        Some("same-origin") | None => request.headers.items(ACCEPT).any(|kind| kind.starts_with("text/html")),
+        Some(_) => false,
+    };
+    wants_page && matches!(request.method, Method::GET | Method::HEAD)
 }

@@ -1,27 +1,45 @@
 //! One request: check it, find its session, forward it, store the origin's changes, answer.
+//!
+//! A host calls [`Edge::admit`] with a request's head, and gets a reply or a head to forward. With
+//! the latter comes a [`Ticket`], which takes the head of the origin's response. Bodies, tunnels
+//! and retries are the host's business.
 
+mod address;
+mod caching;
 mod carrier;
 mod client;
 mod context;
 mod guard;
+mod jar;
 mod path;
 mod request;
 mod response;
+pub mod set_cookie;
 pub mod signing;
 mod vault;
 mod visitor;
+mod watch;
+mod way_back;
 
 use std::rc::Rc;
 
+use http::header::{ALLOW, MAX_FORWARDS};
+use http::{Method, StatusCode};
+
 use self::client::Client;
-pub use self::request::never_forwarded;
+pub use self::client::Connection;
 use self::signing::Signer;
 use self::visitor::Visitor;
+pub use self::watch::Watch;
 use crate::config::{self, Config, Route};
-use crate::host::Host;
-use crate::message::{Headers, Inbound, Outbound, Reply, SendError};
+use crate::header::Headers;
+use crate::host::{Host, SendError};
+use crate::message::{self, Head, Reply, With};
 use crate::problem::{Kind, Problem};
 use crate::store::Store;
+use crate::time::Millis;
+
+const METHODS: &str = "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS";
 
 /// Where requests go next.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,115 +50,169 @@ pub enum Next {
     Component,
 }
 
+/// The proxy. One serves any number of requests at once, on one thread.
 pub struct Edge<H: Host> {
     store: Rc<Store<H>>,
     signer: Option<Signer>,
     next: Next,
 }
 
-/// The origin's response as the host holds it, body included.
-pub trait Held {
-    /// A call to the host, which a response that passes untouched does without.
-    fn status(&self) -> u16;
+/// What the host is to do with a request.
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
+pub enum Admission<'a, H: Host> {
+    Reply(Reply),
+    Forward(Forward, Ticket<'a, H>),
 }
 
-/// The origin's response, with a copy of its headers.
-pub struct Upstream<B> {
-    pub headers: Headers,
-    pub body: B,
+/// A request to send on, with the client's body.
+pub struct Forward {
+    /// Its URI is absolute. It has a `Host` header only under `preserve_host`.
+    pub head: Head,
+    pub head_timeout: Millis,
+    pub body_timeout: Millis,
+    /// A CORS preflight is passing a guard, and must take no body with it.
+    pub drops_body: bool,
 }
 
-pub enum Answer<B> {
-    /// Nothing in the origin's response had to change, which saves several calls to the host.
-    Untouched(B),
-    Rewritten(Upstream<B>),
-    Own(Reply),
+/// A request that is at its origin.
+pub struct Ticket<'a, H: Host> {
+    store: &'a Store<H>,
+    exchange: Exchange<'a>,
+    visitor: Visitor,
+    /// The attributes that the origin could not be shown.
+    omitted: Vec<String>,
 }
 
 /// What is known of a request before its session is.
 struct Exchange<'a> {
     config: &'a Config,
     route: &'a Route,
-    request: &'a Inbound,
+    request: Head,
     client: Client,
     next: Next,
 }
 
 impl<H: Host> Edge<H> {
-    pub fn new(config: Config, next: Next) -> Result<Self, config::Error> {
+    /// Checks the variables that only the proxy needs.
+    pub fn new(store: Rc<Store<H>>, next: Next) -> Result<Self, config::Error> {
         if next == Next::Origin {
-            config.ensure_origin()?;
+            store.config.ensure_origin()?;
         }
-        Ok(Self { signer: Signer::new(&config.variables.signing_key)?, store: Rc::new(Store::new(config)), next })
+        Ok(Self { signer: Signer::new(&store.config.variables.signing_key)?, store, next })
     }
-}
 
-pub async fn handle<H: Host, B: Held>(
-    edge: &Edge<H>,
-    request: &Inbound,
-    forward: impl AsyncFnOnce(Outbound) -> Result<Upstream<B>, SendError>,
-) -> Answer<B> {
-    let exchange = match Exchange::begin(edge, request) {
-        Ok(exchange) => exchange,
-        Err(problem) => return Answer::Own(problem.report()),
-    };
-    let mut visitor = match Visitor::identify(&edge.store, &exchange).await {
-        Ok(visitor) => visitor,
-        Err(problem) => return Answer::Own(problem.report()),
-    };
-    let served = async {
-        if let Some(redirect) = guard::authorize(&exchange, &visitor)? {
-            return Ok(Answer::Own(redirect));
-        }
-        visitor.refresh(&edge.store, &exchange);
-        let context = context::of(&exchange, &visitor, edge.signer.as_ref());
-        let outbound = request::outbound(&exchange, &visitor, context.header);
-        let mut upstream = forward(outbound).await?;
-
-        let instructions = response::take_instructions(&exchange, &mut upstream.headers);
-        let has_instructions = !instructions.is_empty();
-        if has_instructions {
-            let status = upstream.body.status();
-            Box::pin(visitor.obey(&edge.store, &exchange, instructions, status, context.omitted)).await?;
-        }
-        let changed = response::prepare(&exchange, &mut upstream.headers)
-            | response::add_cookie(&exchange, &visitor, &mut upstream.headers);
-        Ok::<_, Problem>(match has_instructions || changed {
-            true => Answer::Rewritten(upstream),
-            false => Answer::Untouched(upstream.body),
-        })
-    };
-    match served.await.unwrap_or_else(|problem| Answer::Own(problem.report())) {
-        Answer::Own(mut reply) => {
-            // A session that was made or renamed before the failure must not be lost with it.
-            response::add_cookie(&exchange, &visitor, &mut reply.headers);
-            Answer::Own(reply)
-        }
-        answer => answer,
+    /// The settings in use.
+    pub fn config(&self) -> &Config {
+        &self.store.config
     }
-}
 
-impl<'a> Exchange<'a> {
-    fn begin<H: Host>(edge: &'a Edge<H>, request: &'a Inbound) -> Result<Self, Problem> {
-        // An offer of cleartext HTTP/2 is one that any server may ignore.
-        let upgrades = request.headers.items("upgrade").any(|to| !to.eq_ignore_ascii_case("h2c"));
-        if upgrades || request.headers.has("sec-websocket-key") || request.method == "CONNECT" {
-            return Err(Kind::UpgradeUnsupported.because("Spin can't carry WebSockets or other upgrades"));
+    /// Finds the request's session and applies its route's guards.
+    pub async fn admit(&self, request: Head, connection: Connection) -> Admission<'_, H> {
+        if let Some(reply) = answer_as_last_hop(&request) {
+            return Admission::Reply(reply);
         }
-        let config = &edge.store.config;
-        let exchange = Self {
-            config,
-            route: path::route(config, request.path())?,
-            request,
-            client: Client::of(request, config),
-            next: edge.next,
+        let identified = async {
+            let exchange = self.route(request, connection)?;
+            let visitor = Visitor::identify(&self.store, &exchange).await?;
+            guard::refuse_cross_site_socket(&exchange, &visitor)?;
+            Ok::<_, Problem>(Ticket { store: &self.store, exchange, visitor, omitted: Vec::new() })
         };
+        let mut ticket = match identified.await {
+            Ok(ticket) => ticket,
+            Err(problem) => return Admission::Reply(problem.report()),
+        };
+        match self.pass(&mut ticket) {
+            Ok(forward) => Admission::Forward(forward, ticket),
+            Err(reply) => Admission::Reply(ticket.with_cookies(*reply)),
+        }
+    }
+
+    fn route(&self, request: Head, connection: Connection) -> Result<Exchange<'_>, Problem> {
+        let config = self.config();
+        let client = Client::of(&request, connection, &config.proxy)?;
+        let exchange =
+            Exchange { config, route: path::route(config, request.uri.path())?, request, client, next: self.next };
         guard::refuse_cross_site(&exchange)?;
         Ok(exchange)
     }
 
+    fn pass(&self, ticket: &mut Ticket<H>) -> Result<Forward, Box<Reply>> {
+        let Ticket { exchange, visitor, .. } = ticket;
+        if let Some(reply) = guard::authorize(exchange, visitor) {
+            return Err(reply.into());
+        }
+        visitor.refresh(&self.store, exchange);
+        let context = context::of(exchange, visitor, self.signer.as_ref()).map_err(Problem::report)?;
+        ticket.omitted = context.omitted;
+        Ok(request::forward(exchange, visitor, context.header).map_err(Problem::report)?)
+    }
+}
+
+impl<H: Host> Ticket<'_, H> {
+    /// Stores what the origin asked for, and makes the response's head fit for the client. If this
+    /// gives a reply, the client gets that, and nothing of the origin's response.
+    pub async fn finish(&mut self, response: &mut http::response::Parts) -> Option<Reply> {
+        let Self { store, exchange, visitor, omitted } = self;
+        if guard::lets_preflight_pass(exchange) {
+            return Some(response::to_preflight(response));
+        }
+        response::drop_hop_by_hop(exchange, response);
+        let instructions = response::take_instructions(exchange, &mut response.headers);
+        let was_logged_in = visitor.is_logged_in();
+        if let Err(problem) = visitor.obey(store, exchange, instructions, response.status, omitted).await {
+            return Some(self.with_cookies(problem.report()));
+        }
+        address::publish_headers(exchange, &mut response.headers);
+        if !was_logged_in && visitor.is_logged_in() {
+            way_back::after_login(exchange, visitor, response);
+        }
+        caching::restrict(exchange, visitor, &mut response.headers);
+        response::add_cookies(exchange, visitor, &mut response.headers);
+        None
+    }
+
+    /// The reply for a request that got no response.
+    pub fn fail(&self, error: SendError) -> Reply {
+        self.with_cookies(Problem::from(error).report())
+    }
+
+    /// For a WebSocket that the origin has accepted: the session whose end must close it.
+    pub fn watch(&self) -> Option<Watch> {
+        self.visitor.session.as_deref().map(Watch::of)
+    }
+
+    /// A session that was made or renamed before a failure must not be lost with it.
+    fn with_cookies(&self, mut reply: Reply) -> Reply {
+        response::add_cookies(&self.exchange, &self.visitor, reply.headers_mut());
+        reply
+    }
+}
+
+/// Whether the request asks to become a WebSocket. Any other `Upgrade` is an offer that may be ignored.
+pub fn is_websocket_handshake(request: &Head) -> bool {
+    let offers = request.headers.items("upgrade").any(|to| to.eq_ignore_ascii_case("websocket"));
+    request.method == Method::GET && offers
+}
+
+/// Answers the requests that go no further than the edge, whatever their route.
+fn answer_as_last_hop(request: &Head) -> Option<Reply> {
+    let method = request.method.as_str();
+    // An origin would echo the first two, with the edge's secret and the session's id in them.
+    if ["TRACE", "TRACK", "CONNECT"].iter().any(|refused| refused.eq_ignore_ascii_case(method)) {
+        return Some(Kind::MethodNotAllowed.because("this method is never forwarded").report().with(ALLOW, METHODS));
+    }
+    let is_for_us = request.uri.path() == "*" || request.headers.text(MAX_FORWARDS).is_some_and(|n| n.parse() == Ok(0));
+    (method == "OPTIONS" && is_for_us).then(|| message::empty(StatusCode::OK).with(ALLOW, METHODS))
+}
+
+impl<'a> Exchange<'a> {
     /// The origin, unless this is middleware.
     fn origin(&self) -> Option<&'a config::Url> {
         self.route.origin.as_ref().filter(|_| self.next == Next::Origin)
+    }
+
+    /// What the origin's paths have in front of the public ones.
+    fn base_path(&self) -> &'a str {
+        self.origin().map_or("", config::Url::base_path)
     }
 }

@@ -13,7 +13,11 @@ use crate::problem::{Kind, Problem};
 
 const OWN_PREFIX: &str = ".edge-session";
 
+/// The route with the longest prefix that covers the path.
 pub fn route<'a>(config: &'a Config, path: &str) -> Result<&'a Route, Problem> {
+    if !path.starts_with('/') {
+        return Err(Kind::BadRequest.because("the request's target must be a path"));
+    }
     let is_plain = !path.contains(['%', '\\', ';']) && !path.contains("/.");
     let default = &config.default_route;
     if is_plain && config.routes.is_empty() {

@@ -3,66 +3,38 @@
 //! A header that the edge vouches for is removed from the client's on every route and in every
 //! spelling, since many servers read `Edge_Session` and `Edge.Session` as `Edge-Session`.
 
-use std::fmt::Write;
-
+use http::header::{CONNECTION, COOKIE, HOST, MAX_FORWARDS, TE, TRAILER, UPGRADE, VIA};
+use http::{HeaderMap, Method, Uri, Version};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::visitor::Absence;
-use super::{Exchange, Next, Visitor, carrier, vault};
+use super::{Exchange, Forward, Visitor, carrier, client, guard, is_websocket_handshake, vault};
 use crate::config::{Route, SessionUse};
-use crate::message::{Headers, Outbound};
+use crate::header::{Headers, is_like, never_forwarded};
+use crate::problem::{Kind, Problem};
 use crate::session::decision::Cookie;
-use crate::time;
+use crate::{message, time};
 
-/// They concern one connection, and Spin refuses a message that has any.
-const HOP_BY_HOP: [&str; 9] = [
-    "connection",
-    "host",
-    "http2-settings",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "transfer-encoding",
-    "upgrade",
-];
+/// The edge writes these anew, or has dealt with them. `Forwarded` would overrule the three `X-` ones,
+/// and a trusted proxy that knows only those passes on a client's.
+const REPLACED: [&str; 6] =
+    ["cookie", "expect", "forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"];
 
 const ESCAPED_IN_USER: &AsciiSet = &CONTROLS.add(b'%');
 const ESCAPED_IN_ROLE: &AsciiSet = &ESCAPED_IN_USER.add(b',');
 
-pub fn is_hop_by_hop(name: &str) -> bool {
-    HOP_BY_HOP.contains(&name)
-}
-
-pub fn is_ours(name: &str) -> bool {
-    starts_like(name, "edge-session")
-}
-
-pub fn never_forwarded(name: &str) -> bool {
-    is_hop_by_hop(name) || is_ours(name) || starts_like(name, "spin-")
-}
-
-fn starts_like(name: &str, prefix: &str) -> bool {
-    let plain = |byte: u8| if byte.is_ascii_alphanumeric() { byte.to_ascii_lowercase() } else { b'-' };
-    name.len() >= prefix.len() && name.bytes().zip(prefix.bytes()).all(|(a, b)| plain(a) == plain(b))
-}
-
-fn is_like(name: &str, other: &str) -> bool {
-    name.len() == other.len() && starts_like(name, other)
-}
-
-pub fn outbound(exchange: &Exchange, visitor: &Visitor, context: Option<String>) -> Outbound {
-    let Exchange { request, route, config, .. } = exchange;
-    let passed = request.headers.0.iter().filter(|(name, _)| passes(exchange, name));
-    let mut headers = Headers(Vec::with_capacity(request.headers.0.len()));
-    headers.0.extend(passed.cloned());
-    // A trailer is sent only if it was announced, and its content is never seen here.
-    headers.take("trailer", |_| request.headers.items("trailer").any(|name| !passes(exchange, name)));
-    add_id_and_cookies(exchange, visitor, &mut headers);
-    add_forwarded(exchange, &mut headers);
-    if exchange.next == Next::Component {
-        restore_spins_headers(exchange, &mut headers);
+/// Makes the head to forward. `context` is the value of `Edge-Session`.
+pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) -> Result<Forward, Problem> {
+    let Exchange { request, route, config, client, .. } = exchange;
+    let drops_body = guard::lets_preflight_pass(exchange);
+    let mut headers = clients_headers(exchange);
+    if drops_body {
+        config.cookie.header.iter().for_each(|name| drop(headers.remove(name)));
+    } else {
+        add_id_and_cookies(exchange, visitor, &mut headers);
     }
+    add_forwarded(exchange, &mut headers);
+    add_hop(exchange, &mut headers);
 
     match (context, visitor.absence) {
         _ if route.session == SessionUse::Off => {}
@@ -74,123 +46,144 @@ pub fn outbound(exchange: &Exchange, visitor: &Visitor, context: Option<String>)
     if !config.variables.origin_secret.is_empty() {
         headers.add("edge-session-secret", config.variables.origin_secret.as_str());
     }
-    add_user(route, visitor, &mut headers);
+    add_user(exchange, visitor, &mut headers)?;
 
-    let origin = exchange.origin();
-    Outbound {
-        method: request.method.clone(),
-        https: origin.map_or(request.https, |origin| origin.https),
-        authority: origin.map_or(&request.authority, |origin| &origin.authority).clone(),
-        target: [origin.map_or("", |origin| origin.base_path()), &request.target].concat(),
-        headers,
-        head_timeout: route.head_timeout,
-        body_timeout: route.body_timeout,
+    let (scheme, authority) = match exchange.origin() {
+        Some(origin) => (origin.scheme(), origin.authority.as_str()),
+        None => (client.scheme(), client.authority.as_str()),
+    };
+    let target = [exchange.base_path(), message::target(request)].concat();
+    let uri = Uri::builder().scheme(scheme).authority(authority).path_and_query(target).build();
+    let (mut head, ()) = http::Request::new(()).into_parts();
+    head.uri = uri.map_err(|_| Kind::BadRequest.because("the path and query are too long"))?;
+    (head.method, head.headers) = (request.method.clone(), headers);
+    Ok(Forward { head, head_timeout: route.head_timeout, body_timeout: route.body_timeout, drops_body })
+}
+
+/// Those that pass as they are.
+fn clients_headers(exchange: &Exchange) -> HeaderMap {
+    let sent = &exchange.request.headers;
+    let for_this_hop: Vec<_> = sent.items(CONNECTION).collect();
+    let mut headers = HeaderMap::try_with_capacity(sent.keys_len() + 8).unwrap_or_default();
+    for (name, value) in sent.iter().filter(|(name, _)| passes(exchange, name.as_str())) {
+        // A body without its length would be lost.
+        if name == "content-length" || !for_this_hop.iter().any(|named| named.eq_ignore_ascii_case(name.as_str())) {
+            let _ = headers.try_append(name, value.clone());
+        }
     }
+    // A trailer is sent only if it was announced, and its content is never seen here.
+    if sent.items(TRAILER).any(|name| !passes(exchange, &name.to_ascii_lowercase())) {
+        headers.remove(TRAILER);
+    }
+    headers
 }
 
 fn passes(exchange: &Exchange, name: &str) -> bool {
     let config = exchange.config;
-    // Spin has already answered `Expect`. The others are written anew below.
-    let rewritten = ["cookie", "expect", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"];
-    if never_forwarded(name) || rewritten.iter().any(|other| is_like(name, other)) {
+    let names_user = config.routes.iter().flat_map(Route::user_headers).any(|ours| is_like(name, ours.as_str()));
+    if names_user || never_forwarded(name) || REPLACED.iter().any(|other| is_like(name, other)) {
         return false;
     }
-    if starts_like(name, "x-forwarded-") || name == "forwarded" {
-        return exchange.client.peer_is_trusted && !name.contains(['_', '.']) && !names_user(exchange, name);
+    let names_client = config.proxy.client_ip_header.as_ref().filter(|header| is_like(name, header.as_str()));
+    if names_client.is_some() || client::is_claim(name) {
+        let is_platforms = names_client.is_some() && config.proxy.platform_names_client();
+        // A proxy overwrites only the spelling that it knows.
+        let is_spelled_right = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        return (exchange.client.peer_is_trusted || is_platforms) && is_spelled_right;
     }
     // Some frameworks take their path from these, which no guard here has seen.
-    if is_like(name, "x-original-url") || is_like(name, "x-rewrite-url") {
-        return !config.routes.iter().any(Route::is_guarded);
-    }
-    !names_user(exchange, name)
+    let names_path = is_like(name, "x-original-url") || is_like(name, "x-rewrite-url");
+    !(names_path && config.routes.iter().any(Route::is_guarded))
 }
 
-fn names_user(exchange: &Exchange, name: &str) -> bool {
-    let vouched = exchange.config.routes.iter().flat_map(|route| [&route.user_header, &route.roles_header]);
-    vouched.flatten().any(|vouched| is_like(name, vouched))
-}
-
-fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut Headers) {
-    let (config, route) = (&exchange.config.cookie, exchange.route);
+fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) {
+    let Exchange { config, route, request, .. } = exchange;
     let created = visitor.session.as_deref().filter(|_| visitor.cookie == Cookie::Set);
     let replaces_id = route.hide_id || created.is_some();
-    let mut new_id = created.filter(|_| !route.hide_id).map(|session| carrier::encode(&session.id, config));
-    if let Some(name) = config.header.as_deref().filter(|_| replaces_id) {
+    let mut new_id = created.filter(|_| !route.hide_id).map(|session| visitor.spell(&session.id, config));
+    if let Some(name) = config.cookie.header.as_ref().filter(|_| replaces_id) {
         headers.remove(name);
-        headers.0.extend(new_id.take().map(|id| (name.to_owned(), id.into())));
+        new_id.take().into_iter().for_each(|id| headers.add(name, id));
     }
 
-    let sent = &exchange.request.headers;
-    let line = if !replaces_id && route.vault.is_empty() {
-        sent.texts("cookie").collect::<Vec<_>>().join("; ")
-    } else {
-        let stays = |pair: &&str| match carrier::value_of(pair, &config.name) {
-            Some(_) => !replaces_id && !vault::is_smuggled_in(route, pair),
-            None => !vault::claims(route, pair),
-        };
-        let mut pairs: Vec<_> = carrier::pairs(sent).filter(stays).map(str::to_owned).collect();
-        pairs.extend(new_id.map(|id| format!("{}={id}", config.name)));
-        // First, so that no quote left open in the browser's cookies can swallow them.
-        let kept = visitor.session.iter().flat_map(|session| vault::replay(exchange, session, time::now()));
-        kept.chain(pairs).collect::<Vec<_>>().join("; ")
+    let stays = |pair: &&[u8]| match carrier::own_cookie(pair, &config.cookie) {
+        Some(("", _)) => !replaces_id && !vault::is_smuggled_in(route, pair),
+        Some(_) => false,
+        None => !vault::claims(route, pair),
     };
-    if !line.is_empty() {
-        headers.add("cookie", line);
+    let kept = vault::replay(exchange, visitor.session.as_deref(), &visitor.redeemed, time::now());
+    let new_id = new_id.map(|id| format!("{}={id}", config.cookie.name));
+    let pairs: Vec<_> = if kept.is_empty() && new_id.is_none() && carrier::pairs(&request.headers).all(|p| stays(&p)) {
+        request.headers.lines(COOKIE).collect()
+    } else {
+        // The vault's come first, so that no quote left open in the browser's cookies can swallow them.
+        let browsers = carrier::pairs(&request.headers).filter(stays);
+        kept.iter().map(Vec::as_slice).chain(browsers).chain(new_id.as_deref().map(str::as_bytes)).collect()
+    };
+    if !pairs.is_empty() {
+        headers.add(COOKIE, pairs.join(b"; ".as_slice()));
     }
 }
 
-fn add_forwarded(exchange: &Exchange, headers: &mut Headers) {
+fn add_forwarded(exchange: &Exchange, headers: &mut HeaderMap) {
     let client = &exchange.client;
     let told = exchange.request.headers.items("x-forwarded-for").filter(|_| client.peer_is_trusted);
-    let mut hops = told.collect::<Vec<_>>().join(", ");
+    let mut hops: Vec<_> = told.map(str::to_owned).collect();
     let named = client.address.filter(|_| hops.is_empty() && client.address != client.peer);
-    for address in [named, client.peer].into_iter().flatten() {
-        let _ = write!(hops, "{}{address}", if hops.is_empty() { "" } else { ", " });
-    }
+    hops.extend([named, client.peer].into_iter().flatten().map(|address| address.to_string()));
     if !hops.is_empty() {
-        headers.add("x-forwarded-for", hops);
+        headers.add("x-forwarded-for", hops.join(", "));
     }
-    headers.add("x-forwarded-host", client.host.as_str());
+    headers.add("x-forwarded-host", client.authority.as_str());
     headers.add("x-forwarded-proto", client.scheme());
+    if exchange.route.preserve_host {
+        headers.add(HOST, client.authority.as_str());
+    }
 }
 
-/// A wrapped component expects what Spin adds. Spin's value is the last of each name.
-fn restore_spins_headers(exchange: &Exchange, headers: &mut Headers) {
-    let sent = &exchange.request.headers;
-    let route = sent.texts("spin-raw-component-route").last().unwrap_or_default();
-    let parameters = route.split('/').filter_map(|segment| segment.strip_prefix(':'));
-    let matches = parameters.map(|name| format!("path-match-{}", name.to_ascii_lowercase().replace('_', "-")));
-    let fixed = [
-        "full-url",
-        "path-info",
-        "matched-route",
-        "component-route",
-        "raw-component-route",
-        "base-path",
-        "client-addr",
-    ];
-    for name in fixed.into_iter().map(str::to_owned).chain(matches) {
-        let name = format!("spin-{name}");
-        if let Some(value) = sent.all(&name).last() {
-            headers.add(&name, value);
-        }
+/// What RFC 9110 asks of an intermediary, in sections 7.6, 7.8 and 10.1.4.
+fn add_hop(exchange: &Exchange, headers: &mut HeaderMap) {
+    let request = &exchange.request;
+    let via = match request.version {
+        Version::HTTP_10 => "1.0 edge-session",
+        Version::HTTP_2 => "2 edge-session",
+        _ => "1.1 edge-session",
+    };
+    headers.add(VIA, via);
+    if request.headers.items(TE).any(|coding| coding.eq_ignore_ascii_case("trailers")) {
+        headers.add(TE, "trailers");
+    }
+    let hops_left = headers.text(MAX_FORWARDS).and_then(|hops| hops.parse::<u32>().ok());
+    if let Some(hops) = hops_left.filter(|_| request.method == Method::OPTIONS) {
+        headers.set(MAX_FORWARDS, hops.saturating_sub(1).to_string());
+    }
+    if is_websocket_handshake(request) {
+        headers.add(CONNECTION, "upgrade");
+        headers.add(UPGRADE, "websocket");
     }
 }
 
 /// Percent-encoded where a header could not hold the name, or would be trimmed to another's.
-fn add_user(route: &Route, visitor: &Visitor, headers: &mut Headers) {
+fn add_user(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) -> Result<(), Problem> {
+    let (route, context) = (exchange.route, &exchange.config.context);
     let Some(identity) = visitor.session.as_ref().map(|session| &session.identity) else {
-        return;
+        return Ok(());
     };
     let escape = |text: &str, set| {
         let escaped = utf8_percent_encode(text, set).to_string();
         if escaped.trim() == escaped { escaped } else { escaped.replace(' ', "%20") }
     };
     if let (Some(name), Some(user)) = (&route.user_header, &identity.user) {
-        headers.add(name, escape(user, ESCAPED_IN_USER));
+        let user = Some(escape(user, ESCAPED_IN_USER)).filter(|user| user.len() <= context.max_bytes);
+        headers
+            .add(name, user.ok_or_else(|| Kind::BadConfiguration.because("a user's name passes context.max_bytes"))?);
     }
     if let Some(name) = route.roles_header.as_ref().filter(|_| identity.logged_in) {
-        let roles: Vec<_> = identity.roles.iter().map(|role| escape(role, ESCAPED_IN_ROLE)).collect();
+        let shown = identity.roles.iter().filter(|role| context.shows_role(role));
+        let mut room = context.max_bytes + 1;
+        let fits = |role: &String| room.checked_sub(role.len() + 1).map(|left| room = left).is_some();
+        let roles: Vec<_> = shown.map(|role| escape(role, ESCAPED_IN_ROLE)).take_while(fits).collect();
         headers.add(name, roles.join(","));
     }
+    Ok(())
 }

@@ -1,142 +1,141 @@
-//! The response that the client gets. No `Edge-Session*` header reaches it, and no cache may keep
-//! a response that carries the id.
+//! The response that the client gets. No `Edge-Session*` header reaches it.
 
-use super::request::{is_hop_by_hop, is_ours};
-use super::{Exchange, Visitor, carrier, vault};
-use crate::config::Url;
-use crate::log;
-use crate::message::Headers;
+use http::header::{CONNECTION, SET_COOKIE, TRAILER, UPGRADE};
+use http::response::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+
+use super::set_cookie::SetCookie;
+use super::{Exchange, Visitor, address, caching, carrier, is_websocket_handshake, vault};
+use crate::header::{Headers, is_hop_by_hop, is_ours};
+use crate::message::{self, Reply};
 use crate::session::decision::Cookie;
+use crate::{log, time};
+
+const UPDATE: HeaderName = HeaderName::from_static("edge-session-update");
 
 /// What the origin's response asks of the edge.
 #[derive(Default)]
 pub struct Instructions {
     pub updates: Vec<Vec<u8>>,
-    /// The line with which the origin set or cleared the session's id itself.
-    pub session_cookie: Option<Vec<u8>>,
+    /// The lines with which the origin set or cleared the session's id itself, made fit for the browser.
+    pub id_lines: Vec<IdLine>,
     /// `Set-Cookie` lines for the vault.
-    pub kept_cookies: Vec<Vec<u8>>,
-    dropped_any: bool,
+    pub kept_cookies: Vec<HeaderValue>,
 }
 
-impl Instructions {
-    pub fn is_empty(&self) -> bool {
-        self.updates.is_empty() && self.session_cookie.is_none() && self.kept_cookies.is_empty() && !self.dropped_any
+/// A `Set-Cookie` line for the id, or a line of `cookie.header`.
+pub struct IdLine {
+    line: Vec<u8>,
+    /// None if the line takes the id away.
+    pub value: Option<String>,
+    /// In seconds.
+    pub lifetime: Option<i64>,
+    /// The path and domain. A browser keeps one cookie of a name for each.
+    scope: (Option<Vec<u8>>, Option<Vec<u8>>),
+}
+
+impl IdLine {
+    fn of_cookie(line: Vec<u8>) -> Option<Self> {
+        let (cookie, now) = (SetCookie::parse(&line)?, time::now());
+        let lifetime = cookie.expiry(now).map(|expiry| expiry.saturating_sub(now) / time::SECOND);
+        let value = String::from_utf8_lossy(cookie.value).trim_matches('"').to_owned();
+        let value = Some(value).filter(|value| !value.is_empty() && lifetime.is_none_or(|seconds| seconds > 0));
+        let scope = (cookie.path.map(<[u8]>::to_vec), cookie.domain.map(<[u8]>::to_ascii_lowercase));
+        Some(Self { value, lifetime, scope, line })
+    }
+
+    fn of_header(line: HeaderValue) -> Self {
+        let value = line.to_str().ok().filter(|value| !value.is_empty()).map(str::to_owned);
+        Self { value, lifetime: None, scope: (None, None), line: line.as_bytes().to_vec() }
     }
 }
 
-pub fn take_instructions(exchange: &Exchange, headers: &mut Headers) -> Instructions {
+/// Removes what concerned only the origin's connection. An accepted WebSocket keeps its upgrade.
+pub fn drop_hop_by_hop(exchange: &Exchange, response: &mut Parts) {
+    let headers = &mut response.headers;
+    let named: Vec<_> = headers.items(CONNECTION).map(str::to_ascii_lowercase).collect();
+    // The edge is the next hop, so its own headers are still to be read.
+    let is_named = |name: &str| !is_ours(name) && name != "content-length" && named.iter().any(|other| other == name);
+    headers.remove_where(|name| is_hop_by_hop(name) || name == "host" || is_named(name));
+    if response.status == StatusCode::SWITCHING_PROTOCOLS && is_websocket_handshake(&exchange.request) {
+        headers.add(CONNECTION, "upgrade");
+        headers.add(UPGRADE, "websocket");
+    }
+}
+
+/// Takes out all that is meant for the edge, and makes the cookies that are left fit for the browser.
+pub fn take_instructions(exchange: &Exchange, headers: &mut HeaderMap) -> Instructions {
     let (config, route) = (&exchange.config.cookie, exchange.route);
-    let mut id_lines = match &config.header {
-        Some(name) => headers.take(name, |_| true),
+    let updates = headers.lines(UPDATE).map(<[u8]>::to_vec).collect();
+    let announces_ours = headers.items(TRAILER).any(is_ours);
+    headers.remove_where(|name| is_ours(name) || (announces_ours && name == "trailer"));
+
+    let in_header = config.header.iter().flat_map(|name| headers.take(name, |_| true));
+    let mut instructions =
+        Instructions { updates, id_lines: in_header.map(IdLine::of_header).collect(), ..Instructions::default() };
+    for line in headers.take(&SET_COOKIE, |_| true) {
         // A cookie with no name is sent back as its value alone, which may spell out ours.
-        None => headers.take("set-cookie", |line| {
-            let line = String::from_utf8_lossy(line);
-            carrier::value_of(line.trim_start_matches(['=', ' ', '\t']), &config.name).is_some()
-        }),
-    };
-    let dropped_any = route.is_restricted() && !id_lines.is_empty();
-    if dropped_any {
+        let named = &line.as_bytes()[line.as_bytes().iter().take_while(|byte| b"= \t".contains(byte)).count()..];
+        match carrier::own_cookie(named, config).filter(|_| config.header.is_none()) {
+            Some(("", _)) => instructions.id_lines.extend(IdLine::of_cookie(address::publish_cookie(exchange, named))),
+            Some(_) => log::warn("session-cookie-dropped", "an origin tried to set one of the edge's own cookies"),
+            None if vault::keeps(route, line.as_bytes()) => instructions.kept_cookies.push(line),
+            None => headers.add(SET_COOKIE, address::publish_cookie(exchange, line.as_bytes())),
+        }
+    }
+    if route.is_restricted() && !instructions.id_lines.is_empty() {
         log::warn("session-cookie-dropped", "an origin on a restricted route tried to set the session's id");
+        instructions.id_lines.clear();
     }
-    Instructions {
-        updates: headers.take("edge-session-update", |_| true),
-        session_cookie: id_lines.pop().filter(|_| !dropped_any),
-        kept_cookies: headers.take("set-cookie", |line| vault::keeps(route, line)),
-        dropped_any,
-    }
+    // Of the lines for one cookie only the last counts, as in a browser.
+    let mut scopes = std::collections::BTreeSet::new();
+    instructions.id_lines.reverse();
+    instructions.id_lines.retain(|line| scopes.insert(line.scope.clone()));
+    instructions.id_lines.reverse();
+    instructions
 }
 
-/// Makes the origin's headers fit for the client, and tells whether the client must not get the
-/// original ones.
-pub fn prepare(exchange: &Exchange, headers: &mut Headers) -> bool {
-    let named = headers.items("connection").filter(|name| !is_hop_by_hop(name));
-    let named: Vec<_> = named.map(str::to_ascii_lowercase).collect();
-    let announces_ours = headers.items("trailer").any(is_ours);
-    let mut changed = false;
-    headers.0.retain(|(name, value)| {
-        let goes =
-            is_hop_by_hop(name) || is_ours(name) || named.contains(name) || (announces_ours && name == "trailer");
-        // These two say nothing that is untrue of the client's connection.
-        let is_harmless = matches!(
-            (name.as_str(), value.as_slice()),
-            ("connection", b"keep-alive") | ("transfer-encoding", b"chunked")
-        );
-        changed |= goes && !is_harmless;
-        !goes
-    });
-    changed | publish_location(exchange, headers) | translate_vary(exchange, headers)
-}
-
-fn publish_location(exchange: &Exchange, headers: &mut Headers) -> bool {
-    let (Some(origin), Some(location)) = (exchange.origin(), headers.text("location")) else {
-        return false;
-    };
-    let (base, path) = match location.split_once("//") {
-        Some((scheme, rest)) if !scheme.contains(['/', '?', '#']) => {
-            let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-            let scheme = if scheme.is_empty() { ["http:", "https:"][usize::from(origin.https)] } else { scheme };
-            if Url::parse(&format!("{scheme}//{authority}")).is_none_or(|url| url.authority != origin.authority) {
-                return false;
-            }
-            (exchange.client.base_url(), path)
-        }
-        _ => (String::new(), location),
-    };
-    let inside =
-        path.strip_prefix(origin.base_path()).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#']));
-    let public = match inside {
-        // Cutting off the base path must not leave something that names another host.
-        Some(rest) if !origin.base_path().is_empty() => format!("{base}/{}", rest.trim_start_matches(['/', '\\'])),
-        _ => base + path,
-    };
-    let changed = public != location;
-    headers.set("location", public);
-    changed
-}
-
-/// A cache sees the cookie, not the headers that the edge makes of it.
-fn translate_vary(exchange: &Exchange, headers: &mut Headers) -> bool {
-    let route = exchange.route;
-    let is_derived = |name: &str| {
-        is_ours(name)
-            || [&route.user_header, &route.roles_header].into_iter().flatten().any(|h| h.eq_ignore_ascii_case(name))
-    };
-    let carrier = exchange.config.cookie.header.as_deref().unwrap_or("Cookie");
-    if !headers.items("vary").any(is_derived) {
-        return false;
+/// The answer to a preflight that passed a guard. An app that ignores the method would send its page.
+pub fn to_preflight(response: &Parts) -> Reply {
+    let mut reply = message::empty(response.status);
+    let is_kept = |name: &HeaderName| name.as_str().starts_with("access-control-") || name == "vary" || name == "allow";
+    for (name, value) in response.headers.iter().filter(|(name, _)| is_kept(name)) {
+        reply.headers_mut().add(name, value.as_bytes());
     }
-    let others = headers.items("vary").filter(|name| !is_derived(name) && !name.eq_ignore_ascii_case(carrier));
-    let vary = others.chain([carrier]).collect::<Vec<_>>().join(", ");
-    headers.set("vary", vary);
-    true
+    reply
 }
 
-/// Adds the line that sets or clears the id, if there is one.
-pub fn add_cookie(exchange: &Exchange, visitor: &Visitor, headers: &mut Headers) -> bool {
-    let (config, session) = (&exchange.config.cookie, visitor.session.as_deref());
-    match (visitor.cookie, &visitor.origins_cookie) {
-        (Cookie::Keep, None) => return false,
-        (Cookie::Keep, Some(line)) => {
-            let mut line = line.clone();
-            let has_age = String::from_utf8_lossy(&line).to_ascii_lowercase().contains("max-age=");
-            // Spring does not know that the session is to outlive the browser.
-            if let Some(age) = session.and_then(|s| s.remembered_for()).filter(|_| !has_age && config.header.is_none())
-            {
-                line.extend(format!("; Max-Age={age}").bytes());
-            }
-            headers.add(config.header.as_deref().unwrap_or("set-cookie"), line);
-        }
-        (change, _) => {
-            let (name, value) = carrier::issue(session.filter(|_| change == Cookie::Set), config, &exchange.client);
-            headers.add(name, value);
-        }
+/// Adds the lines that set or clear the id and the edge's other cookies, if there are any.
+pub fn add_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) {
+    let (config, session) = (exchange.config, visitor.session.as_deref());
+    if visitor.cookie == Cookie::Keep && visitor.origins_id_lines.is_empty() && visitor.other_cookies.is_empty() {
+        return;
     }
-    let is_for_caches = |name: &str| {
-        name.ends_with("cache-control")
-            || matches!(name, "surrogate-control" | "edge-control" | "x-accel-expires" | "expires")
-    };
-    headers.0.retain(|(name, _)| !is_for_caches(name));
-    headers.add("cache-control", "private, no-store");
-    true
+    caching::forbid(headers);
+    let lifetime = session.and_then(|session| session.cookie_lifetime());
+    let id = session.filter(|_| visitor.cookie == Cookie::Set).map(|session| visitor.spell(&session.id, config));
+    if let Some(name) = &config.cookie.header {
+        let origins = visitor.origins_id_lines.last().map(|origins| origins.line.clone());
+        let ours = (visitor.cookie != Cookie::Keep).then(|| id.unwrap_or_default().into_bytes());
+        ours.or(origins).into_iter().for_each(|value| headers.add(name, value));
+        return;
+    }
+
+    // An id that the origin set is dead once the edge has changed it.
+    for origins in visitor.origins_id_lines.iter().filter(|line| visitor.cookie == Cookie::Keep || line.value.is_none())
+    {
+        // Spring does not know that the session is to outlive the browser.
+        let age = lifetime.filter(|_| origins.value.is_some() && origins.lifetime.is_none());
+        let age = age.map(|age| format!("; Max-Age={age}")).unwrap_or_default();
+        headers.add(SET_COOKIE, [&origins.line, age.as_bytes()].concat());
+    }
+    match &id {
+        _ if visitor.cookie == Cookie::Keep => {}
+        Some(id) => headers.add(SET_COOKIE, carrier::cookie_line(exchange, "", id, lifetime)),
+        None => headers.add(SET_COOKIE, carrier::cookie_line(exchange, "", "", Some(0))),
+    }
+    if id.is_some() && session.is_some_and(|session| session.ordinary_idle_limit().is_some()) {
+        headers.add(SET_COOKIE, carrier::cookie_line(exchange, carrier::STILL_OPEN, "1", None));
+    }
+    visitor.other_cookies.iter().for_each(|line| headers.add(SET_COOKIE, line.as_str()));
 }

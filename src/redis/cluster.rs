@@ -1,12 +1,11 @@
-//! Routes by slot and follows `MOVED` and `ASK`, which Spin's client leaves to its caller.
+//! Routes by slot and follows `MOVED` and `ASK`, which a bare connection leaves to its caller.
 
 use std::ops::RangeInclusive;
 
 use crc::{CRC_16_XMODEM, Crc};
 
-use super::{Answer, Error, Redis, Value, node};
+use super::{Answer, Driver, Error, Redis, Value, node};
 use crate::args;
-use crate::host::Host;
 use crate::time::Millis;
 
 /// The pause while a slot's keys are split between two nodes.
@@ -65,7 +64,7 @@ fn member(address: &str) -> Option<String> {
     Some(node(name.unwrap_or(ip), port))
 }
 
-impl<H: Host> Redis<H> {
+impl<H: Driver> Redis<H> {
     /// Ends by the caller's time limit.
     pub(super) async fn call_slot(&self, key: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
         loop {

@@ -1,9 +1,11 @@
-//! Redis failures, told apart by the only thing that Spin gives: the text.
+//! Redis failures. Their texts are logged and shown to clients, so they never hold a key.
 
+/// Why a call to Redis failed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
-    #[error("redis_url, or a node that Redis named, is not in the manifest's allowed_outbound_hosts")]
-    NotAllowed,
+    /// The host may not connect to that address. The text says which of its settings to change.
+    #[error("{0}")]
+    Denied(&'static str),
     #[error("Redis did not answer within store.timeout")]
     Timeout,
     #[error("the connection to Redis failed: {0}")]
@@ -12,6 +14,7 @@ pub enum Error {
     ReadOnly,
     #[error("Redis has lost the script")]
     NoScript,
+    /// `MOVED` is for good, and `ASK` for one call.
     #[error("Redis redirected the call; a cluster needs store.topology = \"cluster\"")]
     Redirect { node: String, for_good: bool },
     #[error("the cluster is moving a slot, or has no master for it")]
@@ -21,25 +24,29 @@ pub enum Error {
 }
 
 impl Error {
-    pub fn from_text(text: &str) -> Self {
-        let signalled = text.strip_prefix("An error was signalled by the server - ");
-        let (code, detail) = signalled.unwrap_or(text).split_once(": ").unwrap_or_default();
+    /// For an error reply, given as its first word, such as `MOVED`, and the rest.
+    pub fn from_reply(code: &str, detail: &str) -> Self {
         match code {
-            "NoScriptError" => Self::NoScript,
-            "ReadOnly" => Self::ReadOnly,
-            "TryAgain" | "ClusterDown" => Self::TryAgain,
-            "Moved" | "Ask" => Self::Redirect {
+            "NOSCRIPT" => Self::NoScript,
+            "READONLY" => Self::ReadOnly,
+            "TRYAGAIN" | "CLUSTERDOWN" => Self::TryAgain,
+            "MOVED" | "ASK" => Self::Redirect {
                 node: detail.rsplit(' ').next().unwrap_or_default().to_owned(),
-                for_good: code == "Moved",
+                for_good: code == "MOVED",
             },
-            _ if signalled.is_some() || is_code(code) => Self::Refused(words(text)),
-            _ => Self::Broken(words(text)),
+            _ => Self::Refused(words(&format!("{code}: {detail}"))),
         }
     }
-}
 
-fn is_code(word: &str) -> bool {
-    word.len() > 2 && word.bytes().all(|b| b.is_ascii_uppercase())
+    /// For a connection that could not be made or has ended.
+    pub fn broken(cause: &str) -> Self {
+        Self::Broken(words(cause))
+    }
+
+    /// Whether Redis answered a write with a refusal, as it does when it is full or a replica.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::ReadOnly | Self::Refused(_))
+    }
 }
 
 /// Redis quotes keys and arguments in some errors, and keys hold session ids. Only words stay.
@@ -48,8 +55,7 @@ fn words(text: &str) -> String {
         let bare = word.trim_end_matches([':', ',', '.']);
         bare.len() <= 24 && bare.bytes().all(|b| b.is_ascii_alphabetic())
     };
-    let cause = text.rsplit("by the server").next().unwrap_or(text);
-    let words: Vec<_> = cause.split(' ').filter(is_word).take(24).collect();
+    let words: Vec<_> = text.split(' ').filter(is_word).take(24).collect();
     words.join(" ").trim().to_owned()
 }
 
@@ -59,8 +65,7 @@ mod tests {
 
     #[test]
     fn a_key_in_an_error_is_not_repeated() {
-        let text = "NOPERM: no access to the 'spring:session:sessions:abcdefgh' key";
-        let expected = Error::Refused("NOPERM: no access to the key".into());
-        assert_eq!(Error::from_text(text), expected);
+        let error = Error::from_reply("NOPERM", "no access to the 'spring:session:sessions:abcdefgh' key");
+        assert_eq!(error, Error::Refused("NOPERM: no access to the key".into()));
     }
 }

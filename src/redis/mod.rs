@@ -14,7 +14,7 @@ use std::rc::Rc;
 pub use self::cluster::{hash_tag, slot};
 pub use self::error::Error;
 use crate::config::{StoreConfig, Topology};
-use crate::host::{Host, within};
+use crate::runtime::{Runtime, within};
 use crate::time::Millis;
 
 /// One item of a flattened reply.
@@ -59,7 +59,20 @@ macro_rules! args {
 
 pub type Answer = Result<Vec<Value>, Error>;
 
-pub struct Redis<H: Host> {
+/// A host's bare connections to Redis.
+pub trait Driver: Runtime {
+    /// One connection. Calls on it may overlap, and it never mends itself.
+    type Connection: 'static;
+
+    /// Connects, logs in and selects the database, as the URL says.
+    fn open(url: &str) -> impl Future<Output = Result<Self::Connection, Error>>;
+
+    /// Sends one command. Nested replies arrive flattened, depth first.
+    fn execute(connection: &Self::Connection, command: &str, arguments: &[Vec<u8>]) -> impl Future<Output = Answer>;
+}
+
+/// One Redis, a cluster, or the master that Sentinel names.
+pub struct Redis<H: Driver> {
     config: StoreConfig,
     /// `redis_url` in full.
     url: String,
@@ -69,7 +82,7 @@ pub struct Redis<H: Host> {
     master: RefCell<Option<(String, Millis)>>,
 }
 
-impl<H: Host> Redis<H> {
+impl<H: Driver> Redis<H> {
     pub fn new(config: StoreConfig) -> Self {
         let url = config.url.at(&config.url.node);
         Self { config, url, connections: RefCell::default(), slots: RefCell::default(), master: RefCell::default() }
@@ -118,8 +131,8 @@ impl<H: Host> Redis<H> {
     async fn route(&self, key: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
         let url = match self.config.topology {
             Topology::Single => &self.url,
-            Topology::Sentinel => &self.config.url.at(&Box::pin(self.sentinels_master()).await?),
-            Topology::Cluster => return Box::pin(self.call_slot(key, command, arguments)).await,
+            Topology::Sentinel => &self.config.url.at(&self.sentinels_master().await?),
+            Topology::Cluster => return self.call_slot(key, command, arguments).await,
         };
         self.send(url, command, arguments).await
     }

@@ -1,14 +1,13 @@
 //! Finds the master through Sentinel. It is asked for again after any failure, and every few
 //! seconds, since a master that was cut off goes on taking writes.
 
-use super::{Error, Redis, Value, node};
+use super::{Driver, Error, Redis, Value, node};
 use crate::args;
-use crate::host::Host;
 use crate::time::{self, Millis, SECOND};
 
 const TRUSTED_FOR: Millis = 5 * SECOND;
 
-impl<H: Host> Redis<H> {
+impl<H: Driver> Redis<H> {
     pub(super) async fn sentinels_master(&self) -> Result<String, Error> {
         let now = time::now();
         if let Some((master, told)) = &*self.master.borrow()

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::SessionId;
+use super::encoding::Encodings;
 use crate::codec::Encoding;
+use crate::config::Layout;
 
 /// A Redis hash.
 pub type Fields = BTreeMap<String, Vec<u8>>;
@@ -29,12 +31,21 @@ pub const REMEMBER: &str = "sessionAttr:edge.remember";
 pub const CLIENT: &str = "sessionAttr:edge.client";
 pub const TOUCHED: &str = "sessionAttr:edge.touched";
 pub const DIGEST: &str = "sessionAttr:edge.digest";
+pub const PREVIOUS: &str = "sessionAttr:edge.previous";
+pub const LASTING: &str = "sessionAttr:edge.lasting";
 pub const VAULT: &str = "sessionAttr:edge.vault.";
 
+/// The field in which that layout's repository looks for the user's name.
+pub fn principal_field(layout: Layout) -> &'static str {
+    if layout == Layout::ReactiveIndexed { REACTIVE_PRINCIPAL } else { PRINCIPAL }
+}
+
+/// The hash field of an attribute.
 pub fn field(name: &str) -> String {
     [PREFIX, name].concat()
 }
 
+/// Whether the attribute belongs to Spring or the edge, so that origins neither see nor set it.
 pub fn is_reserved(name: &str) -> bool {
     let prefixes = ["edge.", "SPRING_SECURITY_", "org.springframework."];
     prefixes.iter().any(|prefix| name.starts_with(prefix)) || name == "PRINCIPAL_NAME_INDEX_NAME"
@@ -51,17 +62,25 @@ pub fn data(fields: &Fields) -> impl Iterator<Item = (&str, &[u8])> {
     present.filter_map(|(field, bytes)| Some((data_name(field)?, bytes.as_slice())))
 }
 
+/// A name for a message, cut short so that it can't hold a whole session id.
+pub fn quoted_start(name: &str) -> String {
+    let start: String = name.chars().take(30).collect();
+    format!("\"{start}{}\"", if start.len() < name.len() { "..." } else { "" })
+}
+
+/// A name as a JSON string.
 pub fn quoted(name: &str) -> String {
     serde_json::to_string(name).unwrap_or_default()
 }
 
 /// The object as text with `data` added, and `omitted` if there is any, for an event or an operator.
 /// These have no size budget, but must not tell the id, even where an application stored it.
-pub fn describe(object: &Value, fields: &Fields, id: &SessionId, encoding: Encoding) -> String {
+pub fn describe(object: &Value, fields: &Fields, id: &SessionId, configured: Encoding) -> String {
+    let encodings = Encodings::detect(fields, configured);
     let (mut shown, mut omitted, id) = (Vec::new(), Vec::new(), id.reveal());
     for (name, bytes) in data(fields) {
         let name = quoted(&if name.len() < id.len() { name.to_owned() } else { name.replace(id, "<id>") });
-        match encoding.to_json(bytes) {
+        match encodings.of(bytes).to_json(bytes) {
             Ok(json) if json == "null" => {}
             Ok(json) if !json.contains(id) => shown.push([&name, ":", &json].concat()),
             _ => omitted.push(name),

@@ -4,20 +4,40 @@
 //!   `logout` still succeed.
 //! - An update follows a change of id, but is not told the new id and does not change it again:
 //!   the browser's cookie would be left dead.
-//! - Vault cookies never follow a change of id. The edge can't tell which of them is a login, so
-//!   whoever held the old id must not be able to read or write the new one's.
+//! - Nothing follows a change of id that a kept cookie made. That may have been a login, so whoever
+//!   holds the old id must not write to the session. Its cookie changes are handed back as *late*.
 
 use super::update::{Login, Revoke, Step, Update};
-use super::{Reason, Session, SessionId};
+use super::vault::CookieChange;
+use super::{Reason, Session, SessionId, attribute};
+use crate::codec;
 use crate::config::Config;
-use crate::problem::{Kind, Problem};
 use crate::time::Millis;
 
+/// The most that a session's attributes and kept cookies may weigh.
 pub const MAX_SESSION_BYTES: usize = 1024 * 1024;
+/// The most late changes that one answer hands to the browser.
+pub const MAX_LATE_CHANGES: usize = 16;
 const MAX_FIELDS: usize = 1000;
-/// Browsers keep no cookie for longer than 400 days.
-const REMEMBER_SECONDS: i64 = 400 * 24 * 60 * 60;
 
+/// Why nothing of an update is stored. The texts hold no value.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the session ended, changed its id or passed to another user while this request was under way")]
+    Ended,
+    #[error("the session would have more than {MAX_FIELDS} attributes or {MAX_SESSION_BYTES} bytes")]
+    TooLarge,
+    #[error("the attribute {}: {cause}", attribute::quoted_start(name))]
+    Attribute { name: String, cause: codec::Error },
+    #[error(
+        "Spring logged this user in with other roles, which only store.identity = \"security-context\" lets an origin change"
+    )]
+    RolesDiffer,
+    #[error("the login lacks one of store.required_authorities, so it would not count")]
+    AuthorityMissing,
+}
+
+/// What the answer does to the id that the browser holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Cookie {
     #[default]
@@ -26,6 +46,7 @@ pub enum Cookie {
     Clear,
 }
 
+/// What is to be stored, and what the browser is told.
 #[derive(Default)]
 pub struct Decision {
     /// Why the current session ends.
@@ -35,13 +56,16 @@ pub struct Decision {
     pub continues: bool,
     /// Whether `next` is a copy of what the request saw, to be made only while the original lives.
     pub forks: bool,
-    /// Whether requests that still carry the old id see the old state for a moment.
+    /// Whether requests that still carry the old id go on seeing the old state.
     pub leaves_copy: bool,
     pub cookie: Cookie,
+    /// Cookie changes that count once the browser shows them together with the session's new id.
+    pub late: Vec<CookieChange>,
     /// Whose sessions end, and which.
     pub revocations: Vec<(String, Revoke)>,
 }
 
+/// All that a decision depends on, beside the update.
 pub struct Situation<'a> {
     /// The session as the request saw it.
     pub seen: Option<&'a Session>,
@@ -53,10 +77,14 @@ pub struct Situation<'a> {
     pub config: &'a Config,
 }
 
-pub fn decide(update: &Update, situation: &Situation) -> Result<Decision, Problem> {
+/// Applies the update to a copy of the session.
+pub fn decide(update: &Update, situation: &Situation) -> Result<Decision, Refusal> {
     let mut draft = Draft::start(update, situation)?;
+    if draft.is_shut_out {
+        return Ok(draft.decision);
+    }
     for step in &update.steps {
-        draft.take(step);
+        draft.take(step)?;
     }
     draft.keep_cookies(update);
     if let Some(next) = &draft.decision.next {
@@ -65,59 +93,63 @@ pub fn decide(update: &Update, situation: &Situation) -> Result<Decision, Proble
     Ok(draft.decision)
 }
 
-pub fn ended() -> Problem {
-    Kind::SessionEnded
-        .because("the session ended, changed its id or passed to another user while this request was under way")
-}
-
 struct Draft<'a> {
     situation: &'a Situation<'a>,
     decision: Decision,
     /// The session has an id that this request does not know.
     moved: bool,
     /// The request's session is no longer its to write to.
-    lost: bool,
+    is_shut_out: bool,
     logged_out: Option<String>,
 }
 
 impl<'a> Draft<'a> {
-    fn start(update: &Update, situation: &'a Situation) -> Result<Self, Problem> {
-        let mut draft = Self { situation, decision: Decision::default(), moved: false, lost: false, logged_out: None };
+    /// Chooses the session that the steps apply to: the current one, a fork of the seen one, or none.
+    fn start(update: &Update, situation: &'a Situation) -> Result<Self, Refusal> {
+        let mut draft =
+            Self { situation, decision: Decision::default(), moved: false, is_shut_out: false, logged_out: None };
         let Some(seen) = situation.seen else {
             return Ok(draft);
         };
-        let entry = update.steps.iter().find(|s| matches!(s, Step::Login(_) | Step::Logout));
-        let deliberate = update.vault.is_news && update.vault.is_deliberate;
+        let login_or_logout = update.steps.iter().find(|step| matches!(step, Step::Login(_) | Step::Logout));
         draft.moved = situation.current.is_some_and(|current| current.id != seen.id);
-        let other_vault = |current: &Session| draft.moved && !current.vault().eq(seen.vault());
 
-        let current = situation.current.filter(|current| match entry {
+        let current = situation.current.filter(|current| match login_or_logout {
             _ if current.has_same_user(seen) => true,
             // Two logins of one user at once, as by a double click, end in one session.
             Some(Step::Login(login)) if draft.moved => current.identity.is(&login.user) && !seen.identity.logged_in,
-            entry => entry.is_some() && !draft.moved,
+            other => other.is_some() && !draft.moved,
         });
         let Some(current) = current else {
-            draft.lost = entry.is_none();
-            let must_be_kept = deliberate || !update.steps.is_empty();
-            return if draft.lost && must_be_kept { Err(ended()) } else { Ok(draft) };
+            draft.is_shut_out = login_or_logout.is_none();
+            return if draft.is_shut_out && update.must_be_kept() { Err(Refusal::Ended) } else { Ok(draft) };
         };
-        draft.decision.forks = match entry {
-            Some(Step::Login(_)) => other_vault(current),
+
+        let moved_by_vault = draft.moved && (seen.is_copy || !current.vault().eq(seen.vault()));
+        let late = update.cookies.iter().filter(|change| draft.moved && change.still_applies(current));
+        let late: Vec<_> = late.cloned().collect();
+        let can_hand_back = situation.config.cookie.header.is_none() && late.len() <= MAX_LATE_CHANGES;
+        draft.decision.forks = match login_or_logout {
+            Some(Step::Login(_)) => moved_by_vault,
             Some(_) => false,
-            None => draft.moved && deliberate && update.vault.entries.iter().any(|(_, e)| e.is_some()),
+            None if moved_by_vault && !update.steps.is_empty() => return Err(Refusal::Ended),
+            None => !can_hand_back && late.iter().any(|change| change.is_deliberate),
         };
         if draft.decision.forks {
             draft.decision.next = Some(seen.fork(situation.fresh.clone()));
             draft.decision.cookie = Cookie::Set;
-        } else {
-            draft.decision.next = Some(current.clone());
-            draft.decision.continues = true;
+            return Ok(draft);
         }
+        if can_hand_back {
+            draft.decision.late = late;
+        }
+        draft.is_shut_out = draft.moved && update.steps.is_empty();
+        draft.decision.continues = !draft.is_shut_out;
+        draft.decision.next = draft.decision.continues.then(|| current.clone());
         Ok(draft)
     }
 
-    fn take(&mut self, step: &Step) {
+    fn take(&mut self, step: &Step) -> Result<(), Refusal> {
         let config = self.situation.config;
         let knows_id = self.knows_id();
         match (step, &mut self.decision.next) {
@@ -126,28 +158,37 @@ impl<'a> Draft<'a> {
                 self.end(Reason::Logout);
                 self.decision.cookie = Cookie::Clear;
             }
-            (Step::Login(login), _) => self.log_in(login),
-            (Step::Put(field, Some(value)), _) => self.session().put(field, Some(value.clone())),
-            (Step::Put(field, None), Some(next)) => next.put(field, None),
+            (Step::Login(login), _) => self.log_in(login)?,
+            (Step::Set(name, value), _) => {
+                let refuse = |cause| Refusal::Attribute { name: name.clone(), cause };
+                self.session().set_attribute(name, value).map_err(refuse)?;
+            }
+            (Step::Remove(name), Some(next)) => next.put(&attribute::field(name), None),
             (Step::Rotate, Some(_)) if knows_id => self.change_id(),
             (Step::Remember, Some(next)) => {
-                next.remember_for(REMEMBER_SECONDS);
+                next.stop_lasting();
+                next.remember_for(super::LONGEST_COOKIE_SECONDS);
                 next.set_idle_limit(config.session.remember_timeout);
                 if knows_id {
                     self.decision.cookie = Cookie::Set;
                 }
             }
-            (Step::Timeout(limit), Some(next)) => next.set_idle_limit(*limit),
+            (Step::Timeout(limit), Some(next)) => {
+                next.stop_lasting();
+                next.set_idle_limit(*limit);
+            }
             (Step::Revoke(which), next) => {
                 let user = next.as_ref().and_then(|next| next.identity.user.clone());
                 let user = user.or_else(|| self.logged_out.clone());
                 self.decision.revocations.extend(user.map(|user| (user, which.clone())));
             }
-            _ => {}
+            // These have nothing to act on. A session that has moved has had its change of id.
+            (Step::Remove(_) | Step::Rotate | Step::Remember | Step::Timeout(_), _) => {}
         }
+        Ok(())
     }
 
-    fn log_in(&mut self, login: &Login) {
+    fn log_in(&mut self, login: &Login) -> Result<(), Refusal> {
         let identity = self.decision.next.as_ref().map(|next| &next.identity);
         let logged_in = identity.is_some_and(|identity| identity.logged_in);
         if logged_in && !identity.is_some_and(|identity| identity.is(&login.user)) {
@@ -159,29 +200,37 @@ impl<'a> Draft<'a> {
             self.decision.cookie = Cookie::Set;
         }
         let Situation { now, config, .. } = self.situation;
-        self.session().log_in(login, *now, &config.store);
+        self.session().log_in(login, *now, &config.store)
     }
 
     fn keep_cookies(&mut self, update: &Update) {
-        if self.lost {
+        if !self.knows_id() {
             return;
         }
-        let knows_id = self.knows_id();
-        if let Some(next) = self.decision.next.as_mut().filter(|_| knows_id) {
-            update.vault.stale.iter().for_each(|field| next.put(field, None));
-        }
-        for (field, entry) in &update.vault.entries {
-            match (entry, &mut self.decision.next) {
-                (None, Some(next)) => next.put(field, None),
-                (Some(entry), _) if knows_id => self.session().put_text(field, entry),
-                _ => {}
+        self.decision.late.clear();
+        let Situation { now, config, fresh, current, .. } = *self.situation;
+        // What an earlier answer handed back belongs to the session that the request came with.
+        let redeemed = update.redeemed.iter().filter(|_| self.decision.continues || self.decision.forks);
+        let mut has_news = false;
+        let mut has_changes = false;
+        for change in redeemed.chain(&update.cookies).collect::<Vec<_>>() {
+            if change.cookie.is_some() || self.decision.next.is_some() {
+                has_changes = true;
+                has_news |= change.is_news(self.session());
+                self.session().keep_cookie(change);
             }
         }
-        let keeps_id = self.decision.next.as_ref().is_some_and(|n| n.id != *self.situation.fresh);
-        if update.vault.is_news && knows_id && keeps_id {
-            self.change_id();
+        let Some(next) = self.decision.next.as_mut().filter(|_| has_changes) else {
+            return;
+        };
+        if let Some(current) = current.filter(|_| has_news && next.id != *fresh) {
+            next.id = fresh.clone();
+            next.set_previous_id(&current.id, now);
+            self.decision.cookie = Cookie::Set;
             self.decision.leaves_copy = true;
         }
+        next.drop_cookies(|kept| !kept.is_fresh(now));
+        next.fit_lifetime_to_cookies(self.decision.cookie == Cookie::Set, now, &config.session);
     }
 
     fn knows_id(&self) -> bool {
@@ -189,7 +238,10 @@ impl<'a> Draft<'a> {
     }
 
     fn change_id(&mut self) {
-        self.session().id = self.situation.fresh.clone();
+        let fresh = self.situation.fresh.clone();
+        let session = self.session();
+        session.id = fresh;
+        session.forget_previous_id();
         self.decision.cookie = Cookie::Set;
     }
 
@@ -212,18 +264,14 @@ impl<'a> Draft<'a> {
 }
 
 /// A session that Spring made larger than the limits can still shrink, log in and log out.
-fn check_size(next: &Session, before: Option<&Session>) -> Result<(), Problem> {
+fn check_size(next: &Session, before: Option<&Session>) -> Result<(), Refusal> {
     let size = |session: &Session| {
         let vault = session.vault().map(|(field, bytes)| (field.as_str(), bytes.as_slice()));
-        let all = super::attribute::data(session.fields()).chain(vault);
+        let all = attribute::data(session.fields()).chain(vault);
         all.fold((0, 0), |(count, sum), (name, bytes)| (count + 1, sum + name.len() + bytes.len()))
     };
     let (count, bytes) = size(next);
     let (had_count, had_bytes) = before.map(size).unwrap_or_default();
-    if count > MAX_FIELDS.max(had_count) || bytes > MAX_SESSION_BYTES.max(had_bytes) {
-        return Err(Kind::BadUpdate.because(format_args!(
-            "the session would have more than {MAX_FIELDS} attributes or {MAX_SESSION_BYTES} bytes"
-        )));
-    }
-    Ok(())
+    let fits = count <= MAX_FIELDS.max(had_count) && bytes <= MAX_SESSION_BYTES.max(had_bytes);
+    fits.then_some(()).ok_or(Refusal::TooLarge)
 }

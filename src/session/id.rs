@@ -6,22 +6,33 @@ use sha2::{Digest, Sha256};
 
 use crate::time::Millis;
 
+const MAX_ID_BYTES: usize = 256;
+
 /// Has no `Display`, and its `Debug` hides it, so that it can't reach a log by accident.
 #[derive(Clone, PartialEq, Eq)]
 pub struct SessionId(String);
 
 impl SessionId {
+    /// A version 4 UUID, as Spring makes them.
     pub fn random() -> Self {
         Self(uuid::Uuid::new_v4().to_string())
     }
 
-    /// Takes what a custom Spring generator might make, but nothing that could name another key.
+    /// Takes what a custom Spring generator might make. The hash's key is `sessions:<id>`, and
+    /// Spring keeps other keys under `sessions:`, so an id that would name one of those is refused.
     pub fn parse(text: &str) -> Option<Self> {
-        let legal = |b: u8| b.is_ascii_alphanumeric() || b"-_.~".contains(&b);
-        let valid = (1..=128).contains(&text.len()) && text.bytes().all(legal);
-        (valid && text != "expirations").then(|| Self(text.to_owned()))
+        // Braces would choose a cluster's slot. The rest can't stand unescaped in JSON or a cookie.
+        let is_legal = |byte: u8| byte.is_ascii_graphic() && !br#"{}"\%;,"#.contains(&byte);
+        let names_other_key = text == "expirations"
+            || text.starts_with("expires:")
+            || text.starts_with("index:")
+            || text.ends_with(":idx")
+            || text.contains(":sessions:");
+        let is_valid = (1..=MAX_ID_BYTES).contains(&text.len()) && text.bytes().all(is_legal) && !names_other_key;
+        is_valid.then(|| Self(text.to_owned()))
     }
 
+    /// The credential itself, for a key or a cookie.
     pub fn reveal(&self) -> &str {
         &self.0
     }
@@ -48,12 +59,30 @@ impl Handle {
         Self(hex::encode([&created.to_be_bytes()[2..], &digest[..10]].concat()))
     }
 
+    /// Takes only what [`Self::as_str`] could have given.
     pub fn parse(text: &str) -> Option<Self> {
         let valid = text.len() == 32 && text.bytes().all(|b| b.is_ascii_hexdigit());
         valid.then(|| Self(text.to_owned()))
     }
 
+    /// The digits, which may be logged.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_names_nothing_but_a_sessions_hash() {
+        for id in ["q+Zx/0aK3n1u9Yw7Tt2LbQ==", "eu:42", "a.node1", "expirations1", &"a".repeat(256)] {
+            assert!(SessionId::parse(id).is_some(), "{id}");
+        }
+        let other_keys = ["expirations", "expires:a", "index:PRINCIPAL_NAME_INDEX_NAME:a", "a:idx", "a:sessions:b"];
+        for id in other_keys.into_iter().chain(["", "{edge}", "a b", "a;b", "é", &"a".repeat(257)]) {
+            assert!(SessionId::parse(id).is_none(), "{id}");
+        }
     }
 }

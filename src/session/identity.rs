@@ -4,11 +4,14 @@
 //! - Otherwise the principal-name attribute does, with the roles that the edge's login gave.
 //! - The edge notes each login that it makes or sees, which is how it knows a new one.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::attribute::{LOGIN, SECURITY_CONTEXT, field};
+use super::attribute::{LOGIN, SECURITY_CONTEXT, field, principal_field};
+use super::decision::Refusal;
 use super::{Session, update};
-use crate::codec::security;
+use crate::codec::{Encoding, security};
 use crate::config::StoreConfig;
 use crate::time::Millis;
 
@@ -22,6 +25,8 @@ pub struct Identity {
     pub index_name: Option<String>,
     /// Why the security context could not be read.
     pub unreadable: Option<crate::codec::Error>,
+    /// Spring has authenticated the user, but not yet with all of `required_authorities`.
+    is_partial: bool,
     note: Option<Note>,
 }
 
@@ -36,7 +41,7 @@ struct Note {
 
 impl Identity {
     pub(super) fn read(session: &Session, store: &StoreConfig) -> Self {
-        let principal = session.text(store.layout.principal_field());
+        let principal = session.text(principal_field(store.layout));
         let principal = principal.filter(|name| !name.is_empty());
         let note = session.text(LOGIN);
         let mut identity = Self {
@@ -51,11 +56,12 @@ impl Identity {
             identity.user = principal;
             return identity;
         };
-        match security::read(store.encoding, context, store.principal_field.as_deref()) {
+        match security::read(session.encoding_of(context), context, store.principal_field.as_deref()) {
             Ok(Some(authentication)) => {
                 let name = authentication.name.filter(|name| !name.is_empty());
                 identity.index_name = principal.or_else(|| name.clone());
-                if authentication.logged_in {
+                identity.is_partial = authentication.logged_in && !has_required(&authentication.roles, store);
+                if authentication.logged_in && !identity.is_partial {
                     identity.logged_in = true;
                     identity.user = name;
                     identity.roles = authentication.roles;
@@ -67,6 +73,14 @@ impl Identity {
         identity
     }
 
+    /// Whether a session that is listed under the user's name must end when the user's do. Spring
+    /// knows the name of a principal class that the edge can't read, and indexes by it.
+    pub fn may_be(&self, user: &str) -> bool {
+        let is_unnamed = self.logged_in && self.user.is_none();
+        self.is(user) || is_unnamed || (self.is_partial && self.index_name.as_deref().is_none_or(|name| name == user))
+    }
+
+    /// Whether this user is logged in.
     pub fn is(&self, user: &str) -> bool {
         self.user.as_deref() == Some(user)
     }
@@ -112,37 +126,57 @@ impl Session {
         if self.login_is_noted() && !anew {
             return;
         }
+        if self.identity.logged_in {
+            self.stop_lasting();
+        }
         if self.has_overruled_principal() {
-            self.put(store.layout.principal_field(), None);
+            self.put(principal_field(store.layout), None);
         }
         let at = self.authenticated_at().map(|at| if anew { self.accessed } else { at });
         let user = self.identity.user.clone();
         self.put_note(at.map(|at| Note { at, user, roles: None }), store);
     }
 
-    pub(super) fn log_in(&mut self, login: &update::Login, now: Millis, store: &StoreConfig) {
-        let principal = store.layout.principal_field();
+    /// Stores an origin's login. Unless the edge writes security contexts, one that Spring made for
+    /// the same user stays, since it holds the app's own principal. Its roles then can't change.
+    pub(super) fn log_in(&mut self, login: &update::Login, now: Millis, store: &StoreConfig) -> Result<(), Refusal> {
+        let principal = principal_field(store.layout);
         let mut roles = None;
         if store.writes_security_context {
-            let context = security::write(store.encoding, &login.user, &login.roles);
-            self.put(SECURITY_CONTEXT, Some(context));
+            has_required(&login.roles, store).then_some(()).ok_or(Refusal::AuthorityMissing)?;
+            // Spring can't read a security context without type hints.
+            let encoding = if self.encoding() == Encoding::Jdk { Encoding::Jdk } else { Encoding::JsonTyped };
+            self.put(SECURITY_CONTEXT, Some(security::write(encoding, &login.user, &login.roles)));
             self.put(principal, None);
         } else if !(self.identity.is(&login.user) && self.bytes(SECURITY_CONTEXT).is_some()) {
             self.put(SECURITY_CONTEXT, None);
             self.put_text(principal, &login.user);
             roles = Some(login.roles.clone());
+        } else if without_factors(&login.roles) != without_factors(&self.identity.roles) {
+            return Err(Refusal::RolesDiffer);
         }
+        self.stop_lasting();
         // As in Spring: whoever planted the session may know its CSRF token.
         self.put(&field(security::csrf_attribute(store.layout.is_reactive())), None);
         // The time tells one login from the next, so it never repeats.
         let at = self.identity.note.as_ref().map_or(now, |last| now.max(last.at.saturating_add(1)));
         let user = Some(login.user.clone());
         self.put_note(Some(Note { at, user, roles }), store);
+        Ok(())
     }
 
     fn put_note(&mut self, note: Option<Note>, store: &StoreConfig) {
         let text = note.and_then(|note| serde_json::to_string(&note).ok());
-        self.put(LOGIN, text.map(|text| store.encoding.string(&text)));
+        self.put(LOGIN, text.map(|text| self.encoding().string(&text)));
         self.identity = Identity::read(self, store);
     }
+}
+
+fn has_required(authorities: &[String], store: &StoreConfig) -> bool {
+    store.required_authorities.iter().all(|required| authorities.contains(required))
+}
+
+/// Spring Security adds a `FACTOR_*` authority for each way in which the user proved who they are.
+fn without_factors(roles: &[String]) -> BTreeSet<&String> {
+    roles.iter().filter(|role| !role.starts_with("FACTOR_")).collect()
 }

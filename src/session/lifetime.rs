@@ -61,7 +61,7 @@ impl Session {
 
     /// Why the session is over, if it is.
     pub fn ending(&self, now: Millis, config: &SessionConfig) -> Option<Reason> {
-        let mark = self.bytes(MARKED_EXPIRED).map(|bytes| self.encoding.decode(bytes));
+        let mark = self.bytes(MARKED_EXPIRED).map(|bytes| self.encoding_of(bytes).decode(bytes));
         // An interval of zero is dead on any clock, also on one that runs behind Spring's.
         if self.interval == 0 || mark == Some(Ok(true.into())) {
             return Some(Reason::External);
@@ -88,7 +88,7 @@ impl Session {
     pub fn touch(&mut self, at: Millis) {
         if at > self.accessed {
             self.accessed = at;
-            self.put(ACCESSED, Some(self.encoding.long(at)));
+            self.put(ACCESSED, Some(self.encoding().long(at)));
         }
         self.put_text(TOUCHED, &self.accessed.to_string());
     }

@@ -5,27 +5,38 @@
 
 pub mod attribute;
 pub mod decision;
+pub mod encoding;
 mod id;
 mod identity;
 mod lifetime;
 pub mod update;
+pub mod vault;
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
 use twox_hash::XxHash64;
 
-use self::attribute::{ACCESSED, CREATED, DIGEST, Fields, HANDLE, INTERVAL, REMEMBER, VAULT};
+use self::attribute::{ACCESSED, CREATED, DIGEST, Fields, HANDLE, INTERVAL, REMEMBER};
+use self::encoding::Encodings;
 pub use self::id::{Handle, SessionId};
 pub use self::identity::Identity;
 pub use self::lifetime::Reason;
-use crate::codec::Encoding;
-use crate::config::{Config, ENCODINGS, StoreConfig};
-use crate::problem::{Kind, Problem};
+use crate::codec::{self, Encoding};
+use crate::config::{Config, StoreConfig};
 use crate::time::{Millis, SECOND};
 
+/// Browsers keep no cookie for longer than 400 days.
+const LONGEST_COOKIE_SECONDS: i64 = 400 * 24 * 60 * 60;
 /// The year 9999. With times in this range no sum overflows.
 const LATEST_TIME: Millis = 253_402_300_800_000;
 
+/// A hash whose times are in none of the three encodings. It is no session, but it can be ended.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[error("a session in Redis is damaged, or in an encoding that the edge does not know, and counts as none")]
+pub struct Unreadable;
+
+/// One of Spring Session's hashes.
 #[derive(Clone)]
 pub struct Session {
     pub id: SessionId,
@@ -37,25 +48,28 @@ pub struct Session {
     /// The idle limit in seconds. Zero is Spring's logout, and a negative one is no limit.
     pub interval: i32,
     pub identity: Identity,
+    /// This is the state that an old id still sees after a kept cookie changed it. It is never written to.
+    pub is_copy: bool,
     fields: Fields,
     changed: BTreeSet<String>,
-    encoding: Encoding,
+    encodings: Encodings,
 }
 
 impl Session {
+    /// An empty session in the configured encoding, with every field still to be written.
     pub fn new(id: SessionId, now: Millis, config: &Config) -> Self {
-        let mut session = Self::bare(id, (now, now, 0), Fields::new(), config.store.encoding);
-        session.put(CREATED, Some(session.encoding.long(now)));
-        session.put(ACCESSED, Some(session.encoding.long(now)));
+        let encodings = Encodings::detect(&Fields::new(), config.store.encoding);
+        let mut session = Self::bare(id, (now, now, 0), Fields::new(), encodings);
+        session.put(CREATED, Some(session.encoding().long(now)));
+        session.put(ACCESSED, Some(session.encoding().long(now)));
         session.set_idle_limit(config.session.idle_timeout);
         session.adopt();
         session
     }
 
-    fn bare(id: SessionId, times: (Millis, Millis, i32), fields: Fields, encoding: Encoding) -> Self {
+    fn bare(id: SessionId, times: (Millis, Millis, i32), fields: Fields, encodings: Encodings) -> Self {
         let (created, accessed, interval) = times;
-        let stored = fields.get(HANDLE).and_then(|bytes| encoding.read_string(bytes));
-        let stored = stored.and_then(|text| Handle::parse(&text));
+        let stored = fields.get(HANDLE).and_then(|bytes| Handle::parse(&encoding::read_string(bytes)?));
         Self {
             is_adopted: stored.is_some(),
             handle: stored.unwrap_or_else(|| Handle::derive(&id, created, None)),
@@ -64,49 +78,51 @@ impl Session {
             accessed,
             interval,
             identity: Identity::default(),
+            is_copy: false,
             fields,
             changed: BTreeSet::new(),
-            encoding,
+            encodings,
         }
     }
 
     /// A hash that lacks one of Spring's three fixed fields is no session.
-    pub fn read(id: SessionId, fields: Fields, store: &StoreConfig) -> Result<Option<Self>, Problem> {
+    pub fn read(id: SessionId, fields: Fields, store: &StoreConfig) -> Result<Option<Self>, Unreadable> {
         let fixed = [CREATED, ACCESSED, INTERVAL].map(|f| fields.get(f).filter(|v| !v.is_empty()));
         let [Some(created), Some(accessed), Some(interval)] = fixed else {
             return Ok(None);
         };
-        let number = |bytes| store.encoding.read_integer(bytes);
-        let time = |bytes| number(bytes).filter(|time| (0..LATEST_TIME).contains(time));
-        let interval = number(interval).and_then(|seconds| seconds.try_into().ok());
-        let (Some(created), Some(accessed), Some(interval)) = (time(created), time(accessed), interval) else {
-            return Err(other_encoding(store));
-        };
-        let mut session = Self::bare(id, (created, accessed, interval), fields, store.encoding);
-        if store.encoding == Encoding::Json && session.has_type_hints() {
-            return Err(other_encoding(store));
-        }
+        let encodings = Encodings::detect(&fields, store.encoding);
+        let number = |bytes: &[u8]| encodings.of(bytes).read_integer(bytes).ok_or(Unreadable);
+        let time = |bytes| number(bytes).ok().filter(|time| (0..LATEST_TIME).contains(time)).ok_or(Unreadable);
+        let times = (time(created)?, time(accessed)?, number(interval)?.try_into().map_err(|_| Unreadable)?);
+        let mut session = Self::bare(id, times, fields, encodings);
         session.identity = Identity::read(&session, store);
         Ok(Some(session))
     }
 
-    /// The two JSON encodings agree on scalars. Only Spring's own attributes are looked at, since
-    /// under plain JSON an origin's data may look like a hint.
-    fn has_type_hints(&self) -> bool {
-        let context = self.bytes(attribute::SECURITY_CONTEXT);
-        context.is_some_and(|bytes| bytes.starts_with(br#"{"@class":"#))
+    /// The encoding in which this session is written, whatever the setting says.
+    pub fn encoding(&self) -> Encoding {
+        self.encodings.own
     }
 
+    /// The encoding of one of its values.
+    pub fn encoding_of(&self, stored: &[u8]) -> Encoding {
+        self.encodings.of(stored)
+    }
+
+    /// The whole hash.
     pub fn fields(&self) -> &Fields {
         &self.fields
     }
 
+    /// A field's value. Spring writes a removed attribute as an empty value, which counts as none.
     pub fn bytes(&self, field: &str) -> Option<&[u8]> {
         self.fields.get(field).map(Vec::as_slice).filter(|bytes| !bytes.is_empty())
     }
 
+    /// A field that holds a `String`.
     pub fn text(&self, field: &str) -> Option<String> {
-        self.encoding.read_string(self.bytes(field)?)
+        encoding::read_string(self.bytes(field)?)
     }
 
     /// The fields that were put, with None for those that were removed.
@@ -114,6 +130,7 @@ impl Session {
         self.changed.iter().map(|field| (field.as_str(), self.bytes(field)))
     }
 
+    /// Sets a field, or with None removes it.
     pub fn put(&mut self, field: &str, value: Option<Vec<u8>>) {
         self.changed.insert(field.to_owned());
         match value {
@@ -122,8 +139,18 @@ impl Session {
         };
     }
 
+    /// Sets an application's attribute, keeping the Java types of the value that is there.
+    fn set_attribute(&mut self, name: &str, value: &Value) -> Result<(), codec::Error> {
+        let field = attribute::field(name);
+        let stored = self.bytes(&field).unwrap_or_default();
+        let bytes = self.encoding_of(stored).replace(stored, value)?;
+        self.put(&field, Some(bytes));
+        Ok(())
+    }
+
+    /// Sets a field to a `String`.
     pub fn put_text(&mut self, field: &str, text: &str) {
-        self.put(field, Some(self.encoding.string(text)));
+        self.put(field, Some(self.encoding().string(text)));
     }
 
     /// This session as it is once its changes are in Redis.
@@ -132,23 +159,25 @@ impl Session {
         self
     }
 
+    /// Sets how long the session may go unused.
     pub fn set_idle_limit(&mut self, limit: Millis) {
         self.interval = (limit / SECOND).try_into().unwrap_or(i32::MAX);
-        self.put(INTERVAL, Some(self.encoding.int(self.interval)));
+        self.put(INTERVAL, Some(self.encoding().int(self.interval)));
     }
 
-    /// The cookie's `Max-Age`, if it is to outlive the browser.
+    /// The `Max-Age` of the id's cookie, if it is to outlive the browser.
+    pub fn cookie_lifetime(&self) -> Option<i64> {
+        self.remembered_for().or(self.ordinary_idle_limit().map(|_| LONGEST_COOKIE_SECONDS))
+    }
+
+    /// The `Max-Age` that a "remember me" asked for.
     pub fn remembered_for(&self) -> Option<i64> {
         self.text(REMEMBER)?.parse().ok()
     }
 
+    /// Makes the id outlive the browser.
     pub fn remember_for(&mut self, seconds: i64) {
         self.put_text(REMEMBER, &seconds.to_string());
-    }
-
-    /// The cookies kept for origins, by field.
-    pub fn vault(&self) -> impl Iterator<Item = (&String, &Vec<u8>)> {
-        self.fields.iter().filter(|(field, _)| field.starts_with(VAULT))
     }
 
     /// Whether the edge has seen this session with this user. Until then it can't be forwarded.
@@ -157,7 +186,7 @@ impl Session {
     }
 
     pub fn adopt(&mut self) {
-        self.put(HANDLE, Some(self.encoding.string(self.handle.as_str())));
+        self.put(HANDLE, Some(self.encoding().string(self.handle.as_str())));
         self.is_adopted = true;
     }
 
@@ -169,7 +198,8 @@ impl Session {
 
     /// A separate session with this one's content.
     pub fn fork(&self, id: SessionId) -> Self {
-        let mut fork = Self { id, ..self.clone() };
+        let mut fork = Self { id, is_copy: false, ..self.clone() };
+        fork.forget_previous_id();
         fork.changed.extend(fork.fields.keys().cloned());
         fork.renew_handle();
         fork
@@ -190,12 +220,4 @@ impl Session {
     pub fn set_digest(&mut self, digest: u64) {
         self.put_text(DIGEST, &digest.to_string());
     }
-}
-
-fn other_encoding(store: &StoreConfig) -> Problem {
-    let name = ENCODINGS.iter().find(|(_, encoding)| *encoding == store.encoding);
-    Kind::BadConfiguration.because(format_args!(
-        "a session in Redis is not in store.encoding = \"{}\"; GET /.edge-session/doctor shows what is there",
-        name.map_or("", |(name, _)| name)
-    ))
 }

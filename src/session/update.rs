@@ -2,64 +2,56 @@
 
 use serde_json::{Map, Value};
 
-use super::attribute::{field, is_reserved};
-use crate::codec::Encoding;
+use super::attribute::{is_reserved, quoted_start as quote};
+use super::vault::CookieChange;
+use crate::config::Member;
 use crate::time::{Millis, SECOND, TEN_YEARS};
 
-/// In the order in which they apply.
-pub const MEMBERS: [&str; 8] = ["logout", "login", "rotate", "remove", "set", "remember", "timeout", "revoke"];
-
+/// The most that all the lines of one update may weigh.
 pub const MAX_BYTES: usize = 64 * 1024;
 const MAX_DEPTH: usize = 32;
 const MAX_NAME_BYTES: usize = 256;
-/// Roles can't be left out of the context, so they must fit in it.
 const MAX_ROLES_BYTES: usize = 4096;
 
+/// Who an origin has logged in.
 pub struct Login {
     pub user: String,
     pub roles: Vec<String>,
 }
 
+/// Which of the user's other sessions end.
 #[derive(Clone)]
 pub enum Revoke {
     Others,
     Handles(Vec<String>),
 }
 
+/// One thing that an update does.
 pub enum Step {
     Logout,
     Login(Login),
     Rotate,
-    /// A hash field and its encoded value, or None to remove it.
-    Put(String, Option<Vec<u8>>),
+    Remove(String),
+    /// An attribute's name and its value, which is not null.
+    Set(String, Value),
     Remember,
     Timeout(Millis),
     Revoke(Revoke),
 }
 
-/// What an origin's `Set-Cookie` lines change in the vault.
-#[derive(Default)]
-pub struct VaultChange {
-    /// Hash fields and their text, or None to remove one.
-    pub entries: Vec<(String, Option<String>)>,
-    /// Fields whose cookies have expired, which go while the session is being written anyway.
-    pub stale: Vec<String>,
-    /// A cookie got another value or went, which might be a login or a logout.
-    pub is_news: bool,
-    /// The request or its answer shows that the user did something, so the change must be kept.
-    pub is_deliberate: bool,
-}
-
+/// All that one response, or one call of an operator, changes in a session.
 #[derive(Default)]
 pub struct Update {
     pub steps: Vec<Step>,
-    pub vault: VaultChange,
+    /// What the origin's `Set-Cookie` lines change in the vault.
+    pub cookies: Vec<CookieChange>,
+    /// Late changes that an earlier answer handed back, and that this request has shown.
+    pub redeemed: Vec<CookieChange>,
 }
 
 /// What the sender of an update may do.
 pub struct Rules<'a> {
-    pub encoding: Encoding,
-    pub members: &'a [&'static str],
+    pub members: &'a [Member],
     pub attributes: Option<&'a [String]>,
     /// Attributes that it could not see, and so must not overwrite blindly.
     pub omitted: Vec<String>,
@@ -78,12 +70,12 @@ impl Update {
         let objects = objects.as_array().filter(|objects| !objects.is_empty());
         for object in objects.ok_or("the update is empty")? {
             let object = object.as_object().ok_or("an update must be a JSON object")?;
-            if let Some(name) = object.keys().find(|k| !rules.members.contains(&k.as_str())) {
-                let allowed = rules.members.join(", ");
-                return Err(format!("the member {} is not allowed here: use {allowed}", quote(name)));
+            if let Some(name) = object.keys().find(|key| !rules.members.iter().any(|member| member.name() == *key)) {
+                let allowed: Vec<_> = rules.members.iter().map(|member| member.name()).collect();
+                return Err(format!("the member {} is not allowed here: use {}", quote(name), allowed.join(", ")));
             }
-            for member in MEMBERS {
-                if let Some(value) = object.get(member) {
+            for member in Member::ALL {
+                if let Some(value) = object.get(member.name()) {
                     update.read_member(member, value, &mut rules)?;
                 }
             }
@@ -91,37 +83,33 @@ impl Update {
         Ok(update)
     }
 
-    fn read_member(&mut self, member: &str, value: &Value, rules: &mut Rules) -> Result<(), String> {
-        let expected = |form: &str| format!("\"{member}\" must be {form}");
-        let step = match (member, value) {
-            ("logout" | "rotate" | "remember", Value::Bool(false)) => return Ok(()),
-            ("logout", Value::Bool(true)) => {
+    fn read_member(&mut self, member: Member, value: &Value, rules: &mut Rules) -> Result<(), String> {
+        let expected = |form: &str| format!("\"{}\" must be {form}", member.name());
+        let object = || value.as_object().ok_or_else(|| expected("an object"));
+        let is_on = || value.as_bool().ok_or_else(|| expected("true or false"));
+        let step = match member {
+            Member::Logout | Member::Rotate | Member::Remember if !is_on()? => return Ok(()),
+            Member::Logout => {
                 rules.omitted.clear();
                 Step::Logout
             }
-            ("rotate", Value::Bool(true)) => Step::Rotate,
-            ("remember", Value::Bool(true)) => Step::Remember,
-            ("logout" | "rotate" | "remember", _) => return Err(expected("true or false")),
-            ("login", Value::Object(login)) => Step::Login(Login::read(login)?),
-            ("set", Value::Object(attributes)) => {
-                let mut attributes = attributes.iter();
-                return attributes.try_for_each(|(name, value)| self.put(name, value, rules));
-            }
-            ("login" | "set", _) => return Err(expected("an object")),
-            ("remove", _) => {
+            Member::Rotate => Step::Rotate,
+            Member::Remember => Step::Remember,
+            Member::Login => Step::Login(Login::read(object()?)?),
+            Member::Set => return object()?.iter().try_for_each(|(name, value)| self.put(name, value, rules)),
+            Member::Remove => {
                 let names = strings(value).ok_or_else(|| expected("a list of names"))?;
                 return names.iter().try_for_each(|name| self.put(name, &Value::Null, rules));
             }
-            ("timeout", _) => {
+            Member::Timeout => {
                 let limit = value.as_f64().filter(|seconds| seconds.fract() == 0.0);
                 let limit = limit.map(|seconds| (seconds as Millis).saturating_mul(SECOND));
                 let limit = limit.filter(|limit| (SECOND..=TEN_YEARS).contains(limit));
                 Step::Timeout(limit.ok_or_else(|| expected("whole seconds, from 1 to 10 years"))?)
             }
-            _ if value == "others" => Step::Revoke(Revoke::Others),
-            _ => {
-                let handles = strings(value).ok_or_else(|| expected("\"others\" or handles"))?;
-                Step::Revoke(Revoke::Handles(handles))
+            Member::Revoke if value == "others" => Step::Revoke(Revoke::Others),
+            Member::Revoke => {
+                Step::Revoke(Revoke::Handles(strings(value).ok_or_else(|| expected("\"others\" or handles"))?))
             }
         };
         self.steps.push(step);
@@ -139,22 +127,28 @@ impl Update {
         if rules.attributes.is_some_and(|allowed| !allowed.iter().any(|a| a == name)) {
             return Err(refuse(&"it is not in this route's attributes"));
         }
-        let bytes = if value.is_null() {
+        if value.is_null() {
             rules.omitted.retain(|omitted| omitted != name);
-            None
+            self.steps.push(Step::Remove(name.to_owned()));
         } else if rules.omitted.iter().any(|omitted| omitted == name) {
             return Err(refuse(&"this request saw it as omitted; to replace it, also remove it"));
         } else {
-            Some(rules.encoding.encode(value).map_err(|error| refuse(&error))?)
-        };
-        self.steps.push(Step::Put(field(name), bytes));
+            self.steps.push(Step::Set(name.to_owned(), value.clone()));
+        }
         Ok(())
     }
 
+    /// Whether there is nothing to store.
     pub fn is_empty(&self) -> bool {
-        self.steps.is_empty() && self.vault.entries.is_empty()
+        self.steps.is_empty() && self.cookies.is_empty() && self.redeemed.is_empty()
     }
 
+    /// Whether the user must be told if it can't be stored. A mere renewal of a cookie may be dropped.
+    pub fn must_be_kept(&self) -> bool {
+        !self.steps.is_empty() || self.cookies.iter().any(|change| change.is_deliberate && change.cookie.is_some())
+    }
+
+    /// Whether it has a step that `wanted` picks.
     pub fn has(&self, wanted: impl Fn(&Step) -> bool) -> bool {
         self.steps.iter().any(wanted)
     }
@@ -191,13 +185,4 @@ fn depth(value: &Value) -> usize {
         Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
         _ => 0,
     }
-}
-
-/// Short enough that it can't hold a whole session id.
-fn quote(name: &str) -> String {
-    let mut shown: String = name.chars().take(30).collect();
-    if shown.len() < name.len() {
-        shown.push_str("...");
-    }
-    format!("\"{shown}\"")
 }

@@ -6,20 +6,21 @@ use std::thread::LocalKey;
 
 use spin_sdk::wasip3::http::types::{ErrorCode, Request, Response};
 
-use super::{Spin, http};
+use super::{Spin, clock, proxy, wasi};
 use crate::admin;
 use crate::config::{self, Config, Variables};
 use crate::events::{self, KeyEvent, webhook};
 use crate::problem::Problem;
-use crate::proxy::{self, Edge, Next};
+use crate::proxy::{Edge, Next};
 use crate::store::Store;
 
 type Kept<T> = RefCell<Option<Rc<T>>>;
 
+/// `send` takes a request to its origin, or to the wrapped component.
 pub async fn serve_proxy(
     request: Request,
     next: Next,
-    send: impl AsyncFnOnce(Request) -> Result<Response, ErrorCode>,
+    send: impl AsyncFn(Request) -> Result<Response, ErrorCode>,
 ) -> Result<Response, ErrorCode> {
     thread_local!(static EDGE: Kept<Edge<Spin>> = const { RefCell::new(None) });
     let edge = once(&EDGE, async || {
@@ -29,17 +30,15 @@ pub async fn serve_proxy(
             signing_key: variable("signing_key").await?,
             ..store_variables().await?
         };
-        Edge::new(Config::parse(variables)?, next)
+        Edge::new(Rc::new(Store::new(settings(variables)?)), next)
     });
-    let edge = match edge.await {
-        Ok(edge) => edge,
-        Err(problem) => return http::reply_with(problem.report()),
-    };
-    let inbound = http::inbound(&request);
-    let forward = async |head| http::upstream(send(http::outgoing(head, http::body_of(request))?).await);
-    http::respond(proxy::handle(&edge, &inbound, forward).await)
+    match edge.await {
+        Ok(edge) => proxy::serve(&edge, next, request, send).await,
+        Err(problem) => wasi::reply_with(problem.report()),
+    }
 }
 
+/// Answers a request under `/.edge-session/`.
 pub async fn serve_admin(request: Request) -> Result<Response, ErrorCode> {
     thread_local!(static STORE: Kept<Store<Spin>> = const { RefCell::new(None) });
     let store = once(&STORE, async || {
@@ -52,11 +51,14 @@ pub async fn serve_admin(request: Request) -> Result<Response, ErrorCode> {
             webhook_secret: variable("webhook_secret").await?,
             ..store_variables().await?
         };
-        Ok(Store::new(Config::parse(variables)?))
+        Ok(Store::new(settings(variables)?))
     });
-    let inbound = http::inbound(&request);
-    let body = async |limit| http::read_body(request, limit).await;
-    http::reply_with(admin::handle(store.await, &inbound, body).await)
+    let head = match wasi::head(&request) {
+        Ok(head) => head,
+        Err(problem) => return wasi::reply_with(problem.report()),
+    };
+    let body = async |limit| wasi::read_body(request, limit).await;
+    wasi::reply_with(admin::handle(store.await, &head, body).await)
 }
 
 /// The trigger gives only a message's payload, so the component's `listens_to` says what it is.
@@ -71,24 +73,34 @@ pub async fn serve_reaper(message: &[u8]) {
             "expired" if !is_time => KeyEvent::Expired,
             "del" if !is_time => KeyEvent::Deleted,
             "clock" => {
-                events::run_clock(&delivering_store().await?, message).await;
+                clock::run_shift(&delivering_store().await?, message).await;
                 return Ok(());
             }
             _ => return Ok(()),
         };
         let store = Store::<Spin>::new(Config::parse(store_variables().await?)?);
-        events::on_key_event(&store, event, message).await
+        Ok::<_, Problem>(events::on_key_event(&store, event, message).await?)
     };
     if let Err(problem) = work.await {
         problem.log();
     }
 }
 
+/// One sweep, and the deliveries that are due.
 pub async fn serve_cron() -> anyhow::Result<()> {
     let store = delivering_store().await?;
     events::sweep(&store).await?;
     webhook::deliver(&store).await?;
     Ok(())
+}
+
+/// Refuses a setting that Spin would silently not honour.
+fn settings(variables: Variables) -> Result<Config, config::Error> {
+    let config = Config::parse(variables)?;
+    match config.server_setting() {
+        Some(key) => Err(config::Error(format!("{key} needs the native server: Spin can't honour it"))),
+        None => Ok(config),
+    }
 }
 
 async fn delivering_store() -> Result<Store<Spin>, config::Error> {

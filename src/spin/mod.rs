@@ -1,17 +1,19 @@
-//! The one adapter to spin-sdk: Redis, HTTP, variables and the timer.
+//! The one adapter to spin-sdk, and all that is true only of Spin.
 
+mod clock;
 mod entry;
-mod http;
+mod proxy;
+mod redis;
+mod wasi;
 
 use std::time::Duration;
 
-use spin_sdk::redis::{Connection, Error, RedisParameter, RedisResult};
 use spin_sdk::wasip3;
 
 pub use self::entry::{serve_admin, serve_cron, serve_proxy, serve_reaper};
-use crate::host::Host;
-use crate::message::{Outbound, SendError};
-use crate::redis::{self, Value};
+use crate::header::Headers;
+use crate::host::{Host, SendError};
+use crate::runtime::Runtime;
 use crate::time::Millis;
 
 // Faster than the default, which is a fifth of the guest's time on a read.
@@ -19,31 +21,10 @@ use crate::time::Millis;
 #[global_allocator]
 static ALLOCATOR: talc::TalckWasm = unsafe { talc::TalckWasm::new_global() };
 
+/// The host of the components.
 pub struct Spin;
 
-impl Host for Spin {
-    type Connection = Connection;
-
-    async fn open(url: &str) -> Result<Connection, redis::Error> {
-        Connection::open(url).await.map_err(redis_error)
-    }
-
-    async fn execute(connection: &Connection, command: &str, arguments: &[Vec<u8>]) -> redis::Answer {
-        let arguments = arguments.iter().cloned().map(RedisParameter::Binary);
-        let reply = connection.execute(command, arguments).await.map_err(redis_error)?;
-        let value = |result| match result {
-            RedisResult::Nil => Value::Nil,
-            RedisResult::Int64(number) => Value::Int(number),
-            RedisResult::Binary(bytes) => Value::Bytes(bytes),
-            RedisResult::Status(text) => Value::Bytes(text.into_bytes()),
-        };
-        Ok(reply.into_iter().map(value).collect())
-    }
-
-    async fn fetch(request: Outbound, body: Vec<u8>) -> Result<u16, SendError> {
-        http::fetch(request, body).await
-    }
-
+impl Runtime for Spin {
     async fn sleep(length: Millis) {
         spin_sdk::time::sleep(Duration::from_millis(length.max(0) as u64)).await;
     }
@@ -53,11 +34,12 @@ impl Host for Spin {
     }
 }
 
-fn redis_error(error: Error) -> redis::Error {
-    match error {
-        Error::InvalidAddress => redis::Error::NotAllowed,
-        Error::Other(text) => redis::Error::from_text(&text),
-        Error::TooManyConnections => redis::Error::Broken("too many connections".into()),
-        Error::TypeError => redis::Error::Refused("a key has the wrong type".into()),
+impl Host for Spin {
+    async fn fetch(request: http::Request<Vec<u8>>, timeout: Millis) -> Result<u16, SendError> {
+        let (mut head, body) = request.into_parts();
+        head.headers.add("content-length", body.len().to_string());
+        head.headers.add("user-agent", "edge-session");
+        let answer = wasip3::http::client::send(wasi::request(&head, (timeout, timeout), wasi::own_body(body))?).await;
+        Ok(answer.map_err(wasi::send_error)?.get_status_code())
     }
 }

@@ -2,15 +2,14 @@
 
 use std::borrow::Cow;
 
-use super::{ATTEMPTS, Hints, Store, Visit, contended};
-use crate::host::Host;
-use crate::layout::Layout;
+use super::{ATTEMPTS, Error, Hints, LateChange, Store, Visit};
+use crate::config::Layout;
 use crate::layout::plan::{Command, Condition, Phase, Plan};
-use crate::problem::Problem;
+use crate::redis::Driver;
 use crate::session::attribute::DIGEST;
-use crate::session::decision::{self, Cookie, Decision, Situation, decide};
+use crate::session::decision::{Cookie, Decision, Refusal, Situation, decide};
 use crate::session::update::{Step, Update};
-use crate::session::{Reason, Session, SessionId};
+use crate::session::{Handle, Reason, Session, SessionId, encoding};
 use crate::{args, time};
 
 /// Who asks for an update.
@@ -22,20 +21,27 @@ pub struct Requester<'a> {
     pub visit: &'a Visit,
 }
 
+/// What the browser must be told of an update that was stored.
 #[derive(Default)]
 pub struct Applied {
     pub session: Option<Session>,
     pub cookie: Cookie,
+    pub late: Vec<LateChange>,
 }
 
-impl<H: Host> Store<H> {
-    pub async fn apply(&self, update: &Update, by: &Requester<'_>) -> Result<Applied, Problem> {
+impl<H: Driver> Store<H> {
+    /// Stores the update, deciding it anew each time that another writer comes first.
+    pub async fn apply(&self, update: &Update, by: &Requester<'_>) -> Result<Applied, Error> {
+        if by.seen.is_none() && update.has(|step| matches!(step, Step::Logout)) {
+            self.end_unreadable(by.offered, &[], Reason::Logout).await?;
+        }
         let fresh = SessionId::random();
         // The first attempt trusts the load, so that a write is one call.
         let mut current = by.seen.map(Cow::Borrowed);
         for attempt in 0..ATTEMPTS {
+            let is_reliable = |seen: &Session| self.is_live(seen) && seen.is_noted() && !seen.is_copy;
             if let Some(seen) = by.seen
-                && (attempt > 0 || !self.is_live(seen) || update.has(|s| matches!(s, Step::Revoke(_))))
+                && (attempt > 0 || !is_reliable(seen) || update.has(|s| matches!(s, Step::Revoke(_))))
             {
                 self.back_off(attempt).await;
                 current = Box::pin(self.follow(seen)).await?.map(Cow::Owned);
@@ -43,6 +49,10 @@ impl<H: Host> Store<H> {
             let current = current.as_deref();
             let situation = Situation { seen: by.seen, current, fresh: &fresh, now: time::now(), config: &self.config };
             let mut decision = decide(update, &situation)?;
+            let late = match current {
+                Some(current) => self.keep_late(current, &decision.late).await?,
+                None => Vec::new(),
+            };
             let victims = self.victims(&decision, current).await?;
             let mut plans: Vec<_> = victims.iter().map(|s| self.planner().end(s, Reason::Revoked)).collect();
             plans.extend(self.plan(&mut decision, current, by.visit, attempt));
@@ -50,7 +60,7 @@ impl<H: Host> Store<H> {
             // A straggler must not start a session, or its cookie would overwrite the new one.
             let may_straggle = by.seen.is_none() && !update.has(|s| matches!(s, Step::Login(_) | Step::Logout));
             let Some(last) = plans.last_mut() else {
-                return Ok(Applied { session: None, cookie: decision.cookie });
+                return Ok(Applied { session: None, cookie: decision.cookie, late });
             };
             if may_straggle {
                 last.guard.extend(by.offered.iter().map(|id| Condition::Missing.on(&self.keys.moved(id))));
@@ -63,14 +73,13 @@ impl<H: Host> Store<H> {
                 let retired = victims.iter().chain(old.filter(|_| decision.continues || decision.ends.is_some()));
                 let retired: Vec<_> = retired.map(|session| session.id.clone()).collect();
                 self.after_write(update, session.as_ref(), &retired, outcome.skipped()).await;
-                return Ok(Applied { session, cookie: decision.cookie });
+                return Ok(Applied { session, cookie: decision.cookie, late });
             }
             if may_straggle {
-                let must_be_kept = !update.steps.is_empty() || update.vault.is_deliberate;
-                return if must_be_kept { Err(decision::ended()) } else { Ok(Applied::default()) };
+                return if update.must_be_kept() { Err(Refusal::Ended.into()) } else { Ok(Applied::default()) };
             }
         }
-        Err(contended())
+        Err(Error::Contended)
     }
 
     fn plan(&self, decision: &mut Decision, current: Option<&Session>, visit: &Visit, attempt: i64) -> Vec<Plan> {
@@ -109,20 +118,20 @@ impl<H: Host> Store<H> {
     /// The write stands, so a failure here is only logged: the cookie must reach the browser.
     async fn after_write(&self, update: &Update, session: Option<&Session>, retired: &[SessionId], skipped: bool) {
         if let Some(session) = session {
-            if skipped && let Err(problem) = Box::pin(self.note(session.clone(), &Hints::default())).await {
-                problem.log();
+            if skipped && let Err(error) = Box::pin(self.note(session.clone(), &Hints::default())).await {
+                error.log();
             }
             if update.has(|step| matches!(step, Step::Login(_))) {
                 Box::pin(self.enforce_limit(session)).await;
             }
         }
-        if let Err(problem) = self.clear_custom_indexes(retired).await {
-            problem.log();
+        if let Err(error) = self.clear_custom_indexes(retired).await {
+            error.log();
         }
     }
 
     /// Starts an empty session, unless one of the ids was just changed.
-    pub async fn create(&self, offered: &[SessionId], visit: &Visit) -> Result<Option<Session>, Problem> {
+    pub async fn create(&self, offered: &[SessionId], visit: &Visit) -> Result<Option<Session>, Error> {
         let planner = self.planner();
         let mut session = Session::new(SessionId::random(), planner.now, &self.config);
         visit.leave_on(&mut session, planner.now);
@@ -133,7 +142,7 @@ impl<H: Host> Store<H> {
     }
 
     /// Ends a session, following a change of id. False if it had ended or passed to another user.
-    pub async fn end(&self, mut session: Session, reason: Reason) -> Result<bool, Problem> {
+    pub async fn end(&self, mut session: Session, reason: Reason) -> Result<bool, Error> {
         for attempt in 0..ATTEMPTS {
             if self.commit_once(vec![self.planner().end(&session, reason)]).await?.is_done() {
                 self.clear_custom_indexes(std::slice::from_ref(&session.id)).await?;
@@ -152,21 +161,36 @@ impl<H: Host> Store<H> {
                 None => return Ok(false),
             }
         }
-        Err(contended())
+        Err(Error::Contended)
+    }
+
+    /// Ends those of the sessions with these ids and handles whose hashes can't be read, and counts them.
+    pub async fn end_unreadable(&self, ids: &[SessionId], handles: &[Handle], reason: Reason) -> Result<usize, Error> {
+        let planner = self.planner();
+        let mut recorded = self.entries_to_settle(handles).await?;
+        recorded.retain(|entry| entry.hash.is_err());
+        let end = |entry: &super::Entry| planner.end_unreadable(&entry.record.id, Some(&entry.record), reason);
+        let mut plans: Vec<_> = recorded.iter().map(end).collect();
+        for (id, hash) in ids.iter().zip(self.hashes(ids).await?) {
+            if hash.is_err() && !recorded.iter().any(|entry| entry.record.id == *id) {
+                plans.push(planner.end_unreadable(id, None, reason));
+            }
+        }
+        Ok(self.commit_each(plans).await?.len())
     }
 
     /// A reactive application may have indexes of its own, which only Redis can name.
-    pub async fn clear_custom_indexes(&self, ids: &[SessionId]) -> Result<(), Problem> {
+    pub async fn clear_custom_indexes(&self, ids: &[SessionId]) -> Result<(), Error> {
         if self.config.store.layout != Layout::ReactiveIndexed {
             return Ok(());
         }
         let reads: Vec<_> = ids.iter().map(|id| Command::new("SMEMBERS", &self.keys.indexes_of(id), args![])).collect();
         let mut plans = Vec::new();
         for (id, members) in ids.iter().zip(self.read(&reads).await?) {
-            let indexes = members.into_iter().filter_map(|m| self.config.store.encoding.read_string(&m.into_bytes()));
+            let indexes = members.into_iter().filter_map(|m| encoding::read_string(&m.into_bytes()));
             for index in indexes.filter(|index| self.keys.is_index(index)) {
                 let mut plan = Plan::new(self.keys.hash(id));
-                plan.add(Phase::Retire, self.planner().index_entry("SREM", id, &index));
+                plan.add(Phase::Retire, self.planner().leave_index(id, &index));
                 plans.push(plan);
             }
         }

@@ -7,9 +7,8 @@ use futures::future::{FutureExt, LocalBoxFuture, join_all};
 
 use super::script::{Input, Piece, Unit, WRITE};
 use super::{Store, group};
-use crate::host::Host;
 use crate::layout::plan::{Block, Command, Condition, Phase, Plan};
-use crate::redis::{Error, slot};
+use crate::redis::{Driver, Error, slot};
 use crate::time::{self, SECOND};
 use crate::{args, log};
 
@@ -43,7 +42,7 @@ impl Outcome {
     }
 }
 
-impl<H: Host> Store<H> {
+impl<H: Driver> Store<H> {
     /// Runs a plan that does no harm when it runs twice.
     pub async fn commit(&self, plan: Plan) -> Result<Outcome, Error> {
         match self.is_cluster() {

@@ -1,43 +1,60 @@
 //! Finds sessions: by id for a request, and by handle for everything else.
 
-use super::{Hints, Store, fields};
-use crate::args;
-use crate::host::Host;
+use std::collections::BTreeMap;
+
+use super::{Error, Hints, Store, fields};
+use crate::config::ENCODINGS;
 use crate::layout::Record;
 use crate::layout::plan::Command;
-use crate::problem::Problem;
-use crate::redis::Value;
+use crate::redis::{Driver, Value};
 use crate::session::attribute::Fields;
-use crate::session::{Handle, Reason, Session, SessionId};
-use crate::time;
+use crate::session::{Handle, Reason, Session, SessionId, Unreadable};
+use crate::{args, time, warn_once};
 
 /// How many changes of id are followed in one look-up.
 const MAX_HOPS: usize = 16;
 
-/// What a hash turned out to hold. An error concerns that hash alone.
-pub type Loaded = Result<Option<Session>, Problem>;
+/// A session, none, or a failure of the store.
+pub type Loaded = Result<Option<Session>, Error>;
+
+/// What one hash turned out to hold.
+pub type Hash = Result<Option<Session>, Unreadable>;
 
 /// A record, and its session's hash if that is still there, live or not.
 pub struct Entry {
     pub record: Record,
-    pub hash: Loaded,
+    pub hash: Hash,
 }
 
-impl<H: Host> Store<H> {
+impl<H: Driver> Store<H> {
     /// The first of the ids that is live. The first id costs one `HGETALL`, all others one call.
     pub async fn load(&self, ids: &[SessionId]) -> Loaded {
         let Some((first, others)) = ids.split_first() else {
             return Ok(None);
         };
-        if let Some(session) = self.admit(self.hash(first).await?).await? {
+        if let Some(session) = self.admit_reader(self.hash(first).await?).await? {
             return Ok(Some(session));
         }
         for hash in self.hashes(others).await? {
-            if let Some(session) = self.admit(hash?).await? {
+            if let Some(session) = self.admit_reader(hash.unwrap_or(None)).await? {
                 return Ok(Some(session));
             }
         }
         Ok(None)
+    }
+
+    /// As [`Self::admit`], but a Redis that takes no writes stops no read: the ledger can hear of it later.
+    async fn admit_reader(&self, hash: Option<Session>) -> Loaded {
+        let Some(session) = hash.as_ref().filter(|session| !(session.is_noted() && self.is_live(session))) else {
+            return Ok(hash);
+        };
+        match self.admit(Some(session.clone())).await {
+            Err(error) if error.is_refused_write() => {
+                error.log();
+                Ok(hash.filter(|session| self.is_live(session)))
+            }
+            loaded => loaded,
+        }
     }
 
     /// The session if it is live, with a handle, and with its login in the ledger.
@@ -58,24 +75,42 @@ impl<H: Host> Store<H> {
         session.ending(time::now(), &self.config.session).is_none()
     }
 
+    /// The session under that id, live or not.
     pub async fn hash(&self, id: &SessionId) -> Loaded {
         let reply = self.read_one("HGETALL", &self.keys.hash(id), Vec::new()).await?;
-        Session::read(id.clone(), fields(reply), &self.config.store)
+        Ok(self.parse(id, fields(reply)).unwrap_or(None))
     }
 
-    pub async fn hashes(&self, ids: &[SessionId]) -> Result<Vec<Loaded>, Problem> {
+    /// Reads a hash, and tells the operator once if it is not as configured.
+    pub(super) fn parse(&self, id: &SessionId, fields: Fields) -> Hash {
+        let hash = Session::read(id.clone(), fields, &self.config.store);
+        match &hash {
+            Err(unreadable) => warn_once!("unreadable-session", unreadable),
+            Ok(Some(session)) if session.encoding() != self.config.store.encoding => {
+                let name = ENCODINGS.iter().find(|(_, encoding)| *encoding == session.encoding());
+                let name = name.map_or("", |(name, _)| name);
+                let news =
+                    format!("a session is in \"{name}\", and stays so; new ones get store.encoding, which differs");
+                warn_once!("other-encoding", news);
+            }
+            Ok(_) => {}
+        }
+        hash
+    }
+
+    pub async fn hashes(&self, ids: &[SessionId]) -> Result<Vec<Hash>, Error> {
         let keys: Vec<_> = ids.iter().map(|id| self.keys.hash(id)).collect();
         let hashes = ids.iter().zip(self.read_hashes(&keys).await?);
-        Ok(hashes.map(|(id, hash)| Session::read(id.clone(), hash, &self.config.store)).collect())
+        Ok(hashes.map(|(id, hash)| self.parse(id, hash)).collect())
     }
 
-    pub async fn record(&self, handle: &Handle) -> Result<Option<Record>, Problem> {
+    pub async fn record(&self, handle: &Handle) -> Result<Option<Record>, Error> {
         let reply = self.read_one("HGETALL", &self.keys.record(handle), Vec::new()).await?;
         Ok(Record::read(handle, fields(reply)))
     }
 
     /// As [`Self::entries`], with each record's data unless a dead hash still has it.
-    pub async fn entries_to_settle(&self, handles: &[Handle]) -> Result<Vec<Entry>, Problem> {
+    pub async fn entries_to_settle(&self, handles: &[Handle]) -> Result<Vec<Entry>, Error> {
         let mut entries = self.entries(handles).await?;
         let is_dead = |entry: &Entry| matches!(&entry.hash, Ok(Some(session)) if !self.is_live(session));
         let records = entries.iter_mut().filter(|entry| !is_dead(entry)).map(|entry| &mut entry.record);
@@ -87,7 +122,7 @@ impl<H: Host> Store<H> {
     }
 
     /// The entries of those handles that have a record. The records' data is left unread.
-    pub async fn entries(&self, handles: &[Handle]) -> Result<Vec<Entry>, Problem> {
+    pub async fn entries(&self, handles: &[Handle]) -> Result<Vec<Entry>, Error> {
         let read = |handle| Command::new("HMGET", &self.keys.record(handle), Record::HEAD.map(Vec::from).into());
         let heads = handles.iter().zip(self.read(&handles.iter().map(read).collect::<Vec<_>>()).await?);
         let records = heads.filter_map(|(handle, head)| {
@@ -121,12 +156,12 @@ impl<H: Host> Store<H> {
                 return Ok(entries);
             }
         }
-        Err(super::contended())
+        Err(Error::Contended)
     }
 
     pub async fn find(&self, handle: &Handle) -> Loaded {
         let entry = self.entries(std::slice::from_ref(handle)).await?.pop();
-        self.admit(entry.map_or(Ok(None), |entry| entry.hash)?).await
+        self.admit(entry.and_then(|entry| entry.hash.ok()?)).await
     }
 
     /// The session that a request saw, as it is now and under whichever id.
@@ -137,21 +172,15 @@ impl<H: Host> Store<H> {
         }
     }
 
-    /// For an id that the vault has just changed: the session as it was, if it still lives under
-    /// the same login. It tells the id's holder nothing that they could not see before.
-    pub async fn load_copy(&self, id: &SessionId) -> Loaded {
-        let reply = self.read_one("HGETALL", &self.keys.copy(id), Vec::new()).await?;
-        let Some(mut copy) = Session::read(id.clone(), fields(reply), &self.config.store)? else {
-            return Ok(None);
-        };
-        let same_login = |s: &Session| s.has_same_user(&copy) && s.authenticated_at() == copy.authenticated_at();
-        let Some(successor) = self.find(&copy.handle).await?.filter(same_login) else {
-            return Ok(None);
-        };
-        let deleted = copy.vault().filter(|(field, _)| successor.bytes(field).is_none());
-        for field in deleted.map(|(field, _)| field.clone()).collect::<Vec<_>>() {
-            copy.put(&field, None);
-        }
-        Ok(Some(copy.stored()))
+    /// Each of these sessions as it is now, under whichever id, if it still lives. Nothing is written.
+    pub async fn look_up(&self, known: &[(SessionId, Handle)]) -> Result<Vec<Option<Session>>, Error> {
+        let live = |hash: Hash| hash.ok()?.filter(|session| self.is_live(session));
+        let ids: Vec<_> = known.iter().map(|(id, _)| id.clone()).collect();
+        let found: Vec<_> = self.hashes(&ids).await?.into_iter().map(live).collect();
+        let missing = known.iter().zip(&found).filter(|(_, found)| found.is_none());
+        let missing: Vec<_> = missing.map(|((_, handle), _)| handle.clone()).collect();
+        let moved = self.entries(&missing).await?.into_iter();
+        let moved: BTreeMap<_, _> = moved.filter_map(|entry| Some((entry.record.handle, live(entry.hash)?))).collect();
+        Ok(known.iter().zip(found).map(|((_, handle), found)| found.or_else(|| moved.get(handle).cloned())).collect())
     }
 }

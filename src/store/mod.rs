@@ -5,24 +5,26 @@
 
 mod apply;
 mod commit;
+mod error;
 mod load;
 mod note;
 mod script;
 mod users;
+mod vault;
 
 use futures::future::join_all;
 
 pub use self::apply::{Applied, Requester};
-pub use self::load::Entry;
+pub use self::error::Error;
+pub use self::load::{Entry, Loaded};
 pub use self::note::{Hints, Visit};
 use self::script::{Input, READ};
+pub use self::vault::LateChange;
 use crate::config::{Config, Topology};
-use crate::host::Host;
 use crate::layout::Planner;
 use crate::layout::keys::Keys;
 use crate::layout::plan::Command;
-use crate::problem::{Kind, Problem};
-use crate::redis::{self, Redis, Value, slot};
+use crate::redis::{self, Driver, Redis, Value, slot};
 use crate::session::attribute::Fields;
 use crate::time;
 
@@ -30,13 +32,13 @@ use crate::time;
 const ATTEMPTS: i64 = 16;
 const READS_A_CALL: usize = 100;
 
-pub struct Store<H: Host> {
+pub struct Store<H: Driver> {
     pub config: Config,
     pub keys: Keys,
     pub redis: Redis<H>,
 }
 
-impl<H: Host> Store<H> {
+impl<H: Driver> Store<H> {
     pub fn new(config: Config) -> Self {
         Self { keys: Keys::new(&config.store), redis: Redis::new(config.store.clone()), config }
     }
@@ -137,8 +139,4 @@ fn group<'a, T: Default>(slots: &mut Vec<u16>, groups: &'a mut Vec<T>, slot: u16
         groups.push(T::default());
     }
     &mut groups[place]
-}
-
-fn contended() -> Problem {
-    Kind::StoreUnavailable.because("other requests kept changing the session; try again")
 }

@@ -1,11 +1,10 @@
 //! Keeps a session in use: touches it, and takes note of what Spring did to it.
 
-use super::{ATTEMPTS, Store, contended};
+use super::{ATTEMPTS, Error, Store};
 use crate::codec::security;
-use crate::host::Host;
 use crate::layout::Record;
 use crate::layout::plan::Plan;
-use crate::problem::Problem;
+use crate::redis::Driver;
 use crate::session::Session;
 use crate::session::attribute::{CLIENT, TOUCHED, field};
 use crate::time::Millis;
@@ -45,10 +44,10 @@ pub struct Hints {
     pub restore: bool,
 }
 
-impl<H: Host> Store<H> {
+impl<H: Driver> Store<H> {
     /// Extends the session, and brings the ledger up to date unless it `is_in_step`. Losing a race
     /// is fine: whoever won it did the same.
-    pub async fn refresh(&self, session: &Session, visit: Visit, is_in_step: bool) -> Result<(), Problem> {
+    pub async fn refresh(&self, session: &Session, visit: Visit, is_in_step: bool) -> Result<(), Error> {
         if is_in_step {
             let planner = self.planner();
             let mut next = session.clone();
@@ -63,7 +62,7 @@ impl<H: Host> Store<H> {
     }
 
     /// Enters the session in the ledger as it is now. None if it has ended meanwhile.
-    pub async fn note(&self, mut session: Session, hints: &Hints) -> Result<Option<Session>, Problem> {
+    pub async fn note(&self, mut session: Session, hints: &Hints) -> Result<Option<Session>, Error> {
         for attempt in 0..ATTEMPTS {
             let record = match session.is_adopted {
                 true => self.record(&session.handle).await?,
@@ -95,7 +94,7 @@ impl<H: Host> Store<H> {
                 return Ok(Some(session));
             }
         }
-        Err(contended())
+        Err(Error::Contended)
     }
 
     pub fn plan_note(&self, session: &Session, record: Option<&Record>, hints: &Hints) -> (Plan, Session) {
@@ -118,29 +117,32 @@ impl<H: Host> Store<H> {
 
     /// Gives the session a CSRF token if it has none. Spring makes one only when its own page
     /// asks, and drops it at login.
-    pub async fn with_csrf_token(&self, mut session: Session) -> Result<Option<Session>, Problem> {
-        let (encoding, reactive) = (self.config.store.encoding, self.config.store.layout.is_reactive());
+    pub async fn with_csrf_token(&self, mut session: Session) -> Result<Option<Session>, Error> {
+        let reactive = self.config.store.layout.is_reactive();
         let field = field(security::csrf_attribute(reactive));
         for _ in 0..ATTEMPTS {
             if session.bytes(&field).is_some() {
                 return Ok(Some(session));
             }
             let token = uuid::Uuid::new_v4().to_string();
-            let Some(token) = security::write_csrf(encoding, reactive, &token) else {
+            let Some(token) = security::write_csrf(session.encoding(), reactive, &token) else {
                 return Ok(Some(session));
             };
             let (planner, mut next) = (self.planner(), session.clone());
             next.put(&field, Some(token));
             let mut plan = planner.change(&session, &mut next);
             planner.require(&mut plan, &session, &field);
-            if self.commit(plan).await?.is_done() {
-                return Ok(Some(next.stored()));
+            match self.commit(plan).await {
+                Ok(outcome) if outcome.is_done() => return Ok(Some(next.stored())),
+                Ok(_) => {}
+                Err(error) if error.is_refusal() => return Ok(Some(session)),
+                Err(error) => return Err(error.into()),
             }
             match self.load(std::slice::from_ref(&session.id)).await? {
                 Some(fresh) => session = fresh,
                 None => return Ok(None),
             }
         }
-        Err(contended())
+        Err(Error::Contended)
     }
 }

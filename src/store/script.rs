@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use rmp::encode::{self, ByteBuf};
 use twox_hash::XxHash64;
 
-use crate::host::Host;
 use crate::layout::plan::{Command, Condition, Expected, Test};
-use crate::redis::{Answer, Error, Redis};
+use crate::redis::{Answer, Driver, Error, Redis};
 
 pub struct Script {
     source: &'static str,
@@ -22,7 +21,7 @@ impl Script {
         Self { source, sha1: const_sha1::sha1(source.as_bytes()).as_bytes() }
     }
 
-    pub async fn call<H: Host>(&self, redis: &Redis<H>, input: &Input<'_>) -> Answer {
+    pub async fn call<H: Driver>(&self, redis: &Redis<H>, input: &Input<'_>) -> Answer {
         let mut arguments = vec![hex::encode(self.sha1).into_bytes(), input.keys.len().to_string().into()];
         arguments.extend(input.keys.values().map(|key| key.as_bytes().to_vec()));
         arguments.push(input.packed.as_slice().to_vec());

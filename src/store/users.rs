@@ -1,47 +1,66 @@
 //! A user's sessions: those in the ledger, and those that only Spring's principal index knows.
 
-use std::collections::{BTreeSet, BinaryHeap};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use super::Store;
+use futures::future::join_all;
+
+use super::{Error, Store};
 use crate::args;
-use crate::host::Host;
 use crate::layout::plan::Command;
-use crate::problem::Problem;
+use crate::redis::Driver;
 use crate::session::decision::Decision;
 use crate::session::update::Revoke;
-use crate::session::{Handle, Reason, Session, SessionId};
+use crate::session::{Handle, Reason, Session, SessionId, encoding};
 
-impl<H: Host> Store<H> {
-    /// The live ones, most recently used first. Some may not have been noted yet.
-    pub async fn sessions_of(&self, user: &str) -> Result<Vec<Session>, Problem> {
+const ENDINGS_AT_ONCE: usize = 32;
+
+impl<H: Driver> Store<H> {
+    /// What the ledger and Spring's index list under the user's name. Either may be out of date.
+    async fn listed_under(&self, user: &str) -> Result<(Vec<Handle>, Vec<SessionId>), Error> {
         let sets = [Some(self.keys.user(user)), self.keys.principal(user)].into_iter().flatten();
         let reads: Vec<_> = sets.map(|set| Command::new("SMEMBERS", &set, args![])).collect();
         let mut sets = self.read(&reads).await?.into_iter();
         let (ours, springs) = (sets.next().unwrap_or_default(), sets.next().unwrap_or_default());
+        let handles = ours.iter().filter_map(|member| Handle::parse(member.text()));
+        // An app that changed its serializer may have listed an id in both encodings.
+        let ids: BTreeSet<_> = springs.into_iter().filter_map(|id| encoding::read_string(&id.into_bytes())).collect();
+        Ok((handles.collect(), ids.iter().filter_map(|id| SessionId::parse(id)).collect()))
+    }
 
-        let handles: Vec<_> = ours.iter().filter_map(|member| Handle::parse(member.text())).collect();
-        let mut sessions = Vec::new();
-        for entry in self.entries(&handles).await? {
-            sessions.extend(entry.hash?);
-        }
-        let ids = springs
-            .into_iter()
-            .filter_map(|member| SessionId::parse(&self.config.store.encoding.read_string(&member.into_bytes())?));
-        let mut known = BTreeSet::new();
-        known.extend(sessions.iter().map(|session| session.id.reveal().to_owned()));
-        let unseen: Vec<_> = ids.filter(|id| !known.contains(id.reveal())).collect();
-        for hash in self.hashes(&unseen).await? {
-            sessions.extend(hash?);
-        }
+    /// The user's live sessions, with those whose login still lacks one of `required_authorities`.
+    async fn claimed_by(&self, user: &str) -> Result<Vec<Session>, Error> {
+        let (handles, mut ids) = self.listed_under(user).await?;
+        let mut sessions: Vec<_> = self.entries(&handles).await?.into_iter().filter_map(|e| e.hash.ok()?).collect();
+        let known: BTreeSet<_> = sessions.iter().map(|session| session.id.reveal()).collect();
+        ids.retain(|id| !known.contains(id.reveal()));
+        sessions.extend(self.hashes(&ids).await?.into_iter().filter_map(|hash| hash.ok()?));
+        sessions.retain(|session| session.identity.may_be(user) && self.is_live(session));
+        Ok(sessions)
+    }
 
-        // Spring knows the name of a principal class that we can't read, and indexes by it.
-        let is_theirs = |s: &Session| s.identity.is(user) || (s.identity.logged_in && s.identity.user.is_none());
-        sessions.retain(|session| is_theirs(session) && self.is_live(session));
-        Ok(most_recent_first(sessions))
+    /// The live ones, most recently used first. Some may not have been noted yet.
+    pub async fn sessions_of(&self, user: &str) -> Result<Vec<Session>, Error> {
+        let mut sessions = self.claimed_by(user).await?;
+        sessions.retain(|session| session.identity.logged_in);
+        sessions.sort_by_cached_key(|s| Reverse((s.accessed, s.authenticated_at(), s.handle.clone())));
+        Ok(sessions)
+    }
+
+    /// Ends all of the user's sessions, and counts them.
+    pub async fn revoke_user(&self, user: &str) -> Result<usize, Error> {
+        let mut revoked = 0;
+        for some in self.claimed_by(user).await?.chunks(ENDINGS_AT_ONCE) {
+            for ended in join_all(some.iter().map(|session| self.end(session.clone(), Reason::Revoked))).await {
+                revoked += usize::from(ended?);
+            }
+        }
+        let (handles, ids) = self.listed_under(user).await?;
+        Ok(revoked + self.end_unreadable(&ids, &handles, Reason::Revoked).await?)
     }
 
     /// As [`Self::sessions_of`], each with a handle by which it can be found.
-    pub async fn noted_sessions_of(&self, user: &str) -> Result<Vec<Session>, Problem> {
+    pub async fn noted_sessions_of(&self, user: &str) -> Result<Vec<Session>, Error> {
         let mut noted = Vec::new();
         for session in self.sessions_of(user).await? {
             noted.extend(self.admit(Some(session)).await?);
@@ -50,10 +69,10 @@ impl<H: Host> Store<H> {
     }
 
     /// The sessions that the decision revokes, which never include the request's own.
-    pub(super) async fn victims(&self, decision: &Decision, own: Option<&Session>) -> Result<Vec<Session>, Problem> {
+    pub(super) async fn victims(&self, decision: &Decision, own: Option<&Session>) -> Result<Vec<Session>, Error> {
         let mut victims: Vec<Session> = Vec::new();
         for (user, which) in &decision.revocations {
-            for session in Box::pin(self.sessions_of(user)).await? {
+            for session in Box::pin(self.claimed_by(user)).await? {
                 let named = match which {
                     Revoke::Others => true,
                     Revoke::Handles(handles) => handles.iter().any(|h| h == session.handle.as_str()),
@@ -76,18 +95,10 @@ impl<H: Host> Store<H> {
             for surplus in self.sessions_of(user).await?.into_iter().skip(limit) {
                 Box::pin(self.end(surplus, Reason::Evicted)).await?;
             }
-            Ok::<_, Problem>(())
+            Ok::<_, Error>(())
         };
-        if let Err(problem) = evict.await {
-            problem.log();
+        if let Err(error) = evict.await {
+            error.log();
         }
     }
-}
-
-/// Through a heap, since the library's sorts would each add 11 KB to the proxy.
-fn most_recent_first(sessions: Vec<Session>) -> Vec<Session> {
-    let recency = |(place, s): (usize, &Session)| (s.accessed, s.authenticated_at(), s.handle.clone(), place);
-    let mut order: BinaryHeap<_> = sessions.iter().enumerate().map(recency).collect();
-    let mut sessions: Vec<_> = sessions.into_iter().map(Some).collect();
-    std::iter::from_fn(|| sessions[order.pop()?.3].take()).collect()
 }

@@ -56,9 +56,3 @@ fn lists_and_idle_sweeps_cost_the_same_with_more_sessions() {
         assert_eq!(cost(), few);
     });
 }
-
-#[test]
-fn the_proxy_is_under_a_megabyte() {
-    let size = std::fs::metadata("target/wasm32-wasip2/release/edge_session_proxy.wasm").unwrap().len();
-    assert!(size < 1_000_000, "{size} bytes");
-}

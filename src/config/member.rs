@@ -1,0 +1,34 @@
+//! The members of `Edge-Session-Update`, which a route's `allow` chooses from.
+
+/// One thing that an update can ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Member {
+    Logout,
+    Login,
+    Rotate,
+    Remove,
+    Set,
+    Remember,
+    Timeout,
+    Revoke,
+}
+
+impl Member {
+    /// In the order in which they apply.
+    pub const ALL: [Self; 8] =
+        [Self::Logout, Self::Login, Self::Rotate, Self::Remove, Self::Set, Self::Remember, Self::Timeout, Self::Revoke];
+
+    /// As it is written in an update and in settings.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Logout => "logout",
+            Self::Login => "login",
+            Self::Rotate => "rotate",
+            Self::Remove => "remove",
+            Self::Set => "set",
+            Self::Remember => "remember",
+            Self::Timeout => "timeout",
+            Self::Revoke => "revoke",
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Turns the origin's own address, where a response's headers name it, into the public one.
+//!
+//! The origin has another host than the browser sees, and may have a base path that the browser
+//! doesn't. Bodies are never changed.
+
+use http::header::{ORIGIN, SET_COOKIE};
+use http::{HeaderMap, HeaderValue};
+
+use super::set_cookie::{domain_matches, split_pair};
+use super::{Exchange, path};
+use crate::config::Url;
+use crate::header::Headers;
+
+/// The headers whose whole value is one URL, which may be a bare path.
+const ONE_URL: [&str; 14] = [
+    "content-location",
+    "hx-location",
+    "hx-push-url",
+    "hx-redirect",
+    "hx-replace-url",
+    "location",
+    "operation-location",
+    "service-worker-allowed",
+    "sourcemap",
+    "turbolinks-location",
+    "x-inertia-location",
+    "x-pjax-url",
+    "x-sourcemap",
+    "x-up-location",
+];
+
+/// Maps every header but `Set-Cookie`, whose lines [`publish_cookie`] takes.
+pub fn publish_headers(exchange: &Exchange, headers: &mut HeaderMap) {
+    let Some(origin) = exchange.origin() else {
+        return;
+    };
+    let addresses = Addresses { exchange, origin };
+    for (name, value) in headers.iter_mut().filter(|(name, _)| *name != SET_COOKIE) {
+        let public = str::from_utf8(value.as_bytes()).ok().and_then(|text| addresses.in_header(name.as_str(), text));
+        if let Some(public) = public.and_then(|text| HeaderValue::try_from(text).ok()) {
+            *value = public;
+        }
+    }
+}
+
+/// Maps a `Set-Cookie` line's `Path`, and drops a `Domain` that only the origin's own host is in.
+pub fn publish_cookie(exchange: &Exchange, line: &[u8]) -> Vec<u8> {
+    let Some(origin) = exchange.origin() else {
+        return line.to_vec();
+    };
+    let attribute = |part: &[u8]| {
+        let (name, value) = split_pair(part);
+        let value = value.and_then(|value| str::from_utf8(value).ok()).unwrap_or_default();
+        let is_in = |host| domain_matches(host, value.trim_start_matches('.'));
+        match name.to_ascii_lowercase().as_slice() {
+            b"domain" if is_in(origin.host()) && !is_in(exchange.client.authority.host()) => None,
+            b"path" => Some(without_base(origin, value).map_or(part.to_vec(), |path| format!(" Path={path}").into())),
+            _ => Some(part.to_vec()),
+        }
+    };
+    let mut parts = line.split(|byte| *byte == b';');
+    let pair = parts.next().map(<[u8]>::to_vec);
+    pair.into_iter().chain(parts.filter_map(attribute)).collect::<Vec<_>>().join(&b';')
+}
+
+/// Each method gives None for a text that needs no change.
+struct Addresses<'a> {
+    exchange: &'a Exchange<'a>,
+    origin: &'a Url,
+}
+
+impl Addresses<'_> {
+    fn in_header(&self, name: &str, text: &str) -> Option<String> {
+        match name {
+            _ if ONE_URL.contains(&name) => self.url(text),
+            "link" => self.in_words(text, &['<', '>'], |word| self.url(word)),
+            "refresh" => {
+                let (delay, url) = text.split_at(text.find(['/', 'h', 'H'])?);
+                Some([delay, &self.url(url)?].concat())
+            }
+            _ if !text.contains(&self.origin.authority) => None,
+            // The page's body may name the origin too, so its address stays allowed.
+            "content-security-policy" | "content-security-policy-report-only" => {
+                self.in_words(text, &[' ', ';', ','], |word| Some(format!("{word} {}", self.full_url(word)?)))
+            }
+            // A page that really is at the origin's address needs to be named as it is.
+            "access-control-allow-origin" if self.exchange.request.headers.text(ORIGIN) == Some(text) => None,
+            _ => self.in_words(text, &[' ', ';', ',', '"', '\'', '<', '>'], |word| self.full_url(word)),
+        }
+    }
+
+    fn in_words(&self, text: &str, separators: &[char], map: impl Fn(&str) -> Option<String>) -> Option<String> {
+        let piece = |piece: &str| {
+            let word = piece.strip_suffix(separators).unwrap_or(piece);
+            map(word).map_or_else(|| piece.to_owned(), |public| public + &piece[word.len()..])
+        };
+        Some(text.split_inclusive(separators).map(piece).collect()).filter(|public| public != text)
+    }
+
+    fn url(&self, url: &str) -> Option<String> {
+        if url.starts_with('/') && !url.starts_with("//") { without_base(self.origin, url) } else { self.full_url(url) }
+    }
+
+    fn full_url(&self, url: &str) -> Option<String> {
+        let (scheme, rest) = url.split_once("//")?;
+        let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        let client = &self.exchange.client;
+        let (is_https, is_socket) = match scheme.to_ascii_lowercase().as_str() {
+            "" => (self.origin.https, false),
+            "http:" => (false, false),
+            "https:" => (true, false),
+            "ws:" => (false, true),
+            "wss:" => (true, true),
+            _ => return None,
+        };
+        let named = Url::parse(&[if is_https { "https://" } else { "http://" }, authority].concat())?.authority;
+        if named == self.origin.authority {
+            let base = if is_socket { client.base_url().replacen("http", "ws", 1) } else { client.base_url() };
+            return Some(base + without_base(self.origin, path).as_deref().unwrap_or(path));
+        }
+        // An app that is told the public host still puts its base path behind it. It may also mean
+        // another route's page, so the path is cut only if it then leads back to this origin.
+        let public = without_base(self.origin, path).filter(|public| {
+            let route = path::route(self.exchange.config, public.split(['?', '#']).next().unwrap_or_default());
+            route.is_ok_and(|route| route.origin.as_ref() == Some(self.origin))
+        })?;
+        (Url::parse(&client.base_url())?.authority == named).then(|| [scheme, "//", authority, &public].concat())
+    }
+}
+
+/// The public path, if this one lies under the origin's base path.
+fn without_base(origin: &Url, path: &str) -> Option<String> {
+    let rest = path.strip_prefix(origin.base_path()).filter(|_| !origin.base_path().is_empty())?;
+    // Cutting off the base path must not leave something that names another host.
+    let public = || format!("/{}", rest.trim_start_matches(['/', '\\', '\t']));
+    (rest.is_empty() || rest.starts_with(['/', '?', '#', ';'])).then(public)
+}

@@ -1,0 +1,77 @@
+//! Keeps a response that depends on one session out of the caches that serve others.
+//!
+//! - With a session, a response is `private` unless its origin said `public` or `s-maxage`. RFC 9111
+//!   has the same rule for `Authorization`.
+//! - An app behind a guard, a vault or a user header may not know that it answers for one user, so
+//!   there its word does not count.
+//! - A response that sets one of the edge's cookies is never stored.
+
+use http::HeaderMap;
+use http::header::{CACHE_CONTROL, EXPIRES, VARY};
+
+use super::visitor::Absence;
+use super::{Exchange, Visitor};
+use crate::header::{Headers, is_ours};
+
+/// Applies the first two rules, and makes `Vary` name what a cache can see.
+pub fn restrict(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) {
+    let route = exchange.route;
+    let has_session = visitor.session.is_some() || visitor.had_session || visitor.absence == Absence::Unavailable;
+    let mut varies = route.is_personal();
+    if has_session && !route.origin_decides_caching {
+        let directives: Vec<_> = headers.lines(CACHE_CONTROL).flat_map(directives).collect();
+        let says = |name: &str| directives.iter().any(|directive| is_named(directive, name));
+        if route.is_personal() || says("private") || !(says("public") || says("s-maxage")) {
+            // `private="Set-Cookie"` would keep only that header from a shared cache.
+            let is_replaced =
+                |directive: &[u8]| ["public", "s-maxage", "private"].iter().any(|n| is_named(directive, n));
+            let others = directives.iter().copied().filter(|directive| !is_replaced(directive));
+            let private = [b"private".as_slice()].into_iter().chain(others).collect::<Vec<_>>().join(b", ".as_slice());
+            headers.remove_where(is_for_shared_caches);
+            headers.set(CACHE_CONTROL, private);
+            // The browser's own cache must not show one user's page to the next.
+            varies = true;
+        }
+    }
+    translate_vary(exchange, varies && !route.origin_decides_caching, headers);
+}
+
+/// Applies the last rule.
+pub fn forbid(headers: &mut HeaderMap) {
+    headers.remove_where(is_for_shared_caches);
+    headers.remove(EXPIRES);
+    headers.set(CACHE_CONTROL, "private, no-store");
+}
+
+/// The headers with which an origin can tell a CDN or nginx to disregard `Cache-Control`.
+fn is_for_shared_caches(name: &str) -> bool {
+    let others = ["surrogate-control", "edge-control", "x-accel-expires", "x-litespeed-vary", "x-varnish-ttl"];
+    name.ends_with("-cache-control") || others.contains(&name)
+}
+
+/// Splits at the commas that are outside quotes.
+fn directives(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut is_quoted = false;
+    let is_separator = move |byte: &u8| {
+        is_quoted ^= *byte == b'"';
+        *byte == b',' && !is_quoted
+    };
+    line.split(is_separator).map(<[u8]>::trim_ascii).filter(|directive| !directive.is_empty())
+}
+
+fn is_named(directive: &[u8], name: &str) -> bool {
+    super::set_cookie::split_pair(directive).0.eq_ignore_ascii_case(name.as_bytes())
+}
+
+/// A cache sees the cookie, not the headers that the edge makes of it.
+fn translate_vary(exchange: &Exchange, varies: bool, headers: &mut HeaderMap) {
+    let is_derived = |name: &str| {
+        is_ours(name) || exchange.route.user_headers().any(|ours| ours.as_str().eq_ignore_ascii_case(name))
+    };
+    if (varies || headers.items(VARY).any(is_derived)) && !headers.items(VARY).any(|name| name == "*") {
+        let carrier = exchange.config.cookie.header.as_ref().map_or("Cookie", |name| name.as_str());
+        let others = headers.items(VARY).filter(|name| !is_derived(name) && !name.eq_ignore_ascii_case(carrier));
+        let vary = others.chain([carrier]).collect::<Vec<_>>().join(", ");
+        headers.set(VARY, vary);
+    }
+}

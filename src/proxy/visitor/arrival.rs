@@ -1,0 +1,160 @@
+//! Finds a request's session, before the request is forwarded.
+
+use std::rc::Rc;
+
+use http::Method;
+
+use super::{Absence, Visitor, visit};
+use crate::config::{CsrfToken, SessionUse};
+use crate::host::Host;
+use crate::problem::{Kind, Problem};
+use crate::proxy::carrier::{self, LATE, STILL_OPEN};
+use crate::proxy::{Exchange, guard};
+use crate::session::Session;
+use crate::session::decision::{Cookie, MAX_LATE_CHANGES};
+use crate::store::{self, Store};
+use crate::{log, time};
+
+impl Visitor {
+    /// Loads the session that the request's id names, or starts one where the settings say so.
+    pub(in crate::proxy) async fn identify<H: Host>(
+        store: &Store<H>,
+        exchange: &Exchange<'_>,
+    ) -> Result<Self, Problem> {
+        let mut visitor = Self::default();
+        if exchange.route.session == SessionUse::Off || guard::lets_preflight_pass(exchange) {
+            return Ok(visitor);
+        }
+        match visitor.find(store, exchange).await.map_err(Problem::from) {
+            Ok(session) => visitor.session = session.map(Rc::new),
+            Err(problem) if problem.kind == Kind::StoreUnavailable && store.config.store.anonymous_on_error => {
+                problem.log();
+                return Ok(Self { absence: Absence::Unavailable, ..Self::default() });
+            }
+            Err(problem) => return Err(problem),
+        }
+        Ok(visitor)
+    }
+
+    async fn find<H: Host>(&mut self, store: &Store<H>, exchange: &Exchange<'_>) -> store::Loaded {
+        let config = &store.config;
+        let offers = carrier::offered(&exchange.request.headers, &config.cookie);
+        self.absence = if offers.is_some() { Absence::Unknown } else { Absence::None };
+        let offers = offers.unwrap_or_default();
+        self.offered = offers.iter().map(|offer| offer.id.clone()).collect();
+        // A browser keeps no cookie from a preflight.
+        let may_create = exchange.route.session == SessionUse::On && exchange.request.method != Method::OPTIONS;
+
+        let mut session = store.load(&self.offered).await?;
+        let mut offer = offers.iter().find(|offer| session.as_ref().is_some_and(|found| found.id == offer.id));
+        if config.has_vault() {
+            session = Box::pin(self.open_vault(store, exchange, session, may_create)).await?;
+            offer = offer.or(offers.first().filter(|_| session.is_some()));
+        }
+        (self.had_session, self.form) = (session.is_some(), offer.map(|offer| offer.form.clone()));
+
+        if session.is_none() && config.session.create_always && may_create {
+            session = match Box::pin(store.create(&self.offered, &visit(exchange))).await {
+                Err(error) if error.is_refused_write() => {
+                    error.log();
+                    None
+                }
+                created => created?,
+            };
+            self.cookie = if session.is_some() { Cookie::Set } else { Cookie::Keep };
+        }
+        match session {
+            Some(session) if config.context.csrf != CsrfToken::Off && !session.is_copy => {
+                Box::pin(store.with_csrf_token(session)).await
+            }
+            session => Ok(session),
+        }
+    }
+
+    /// Finds what an id that the vault has replaced may still see, and the late changes that count.
+    async fn open_vault<H: Host>(
+        &mut self,
+        store: &Store<H>,
+        exchange: &Exchange<'_>,
+        found: Option<Session>,
+        may_create: bool,
+    ) -> store::Loaded {
+        let (handle, session) = match (found, self.offered.first()) {
+            (Some(session), _) => (session.handle.clone(), session),
+            (None, Some(id)) => match store.load_copy(id, may_create.then(|| visit(exchange)).as_ref()).await? {
+                Some(found) => found,
+                None => return Ok(None),
+            },
+            (None, None) => return Ok(None),
+        };
+        if !self.offered.contains(&session.id) {
+            self.cookie = Cookie::Set;
+        }
+        let session = self.tidy_vault(store, exchange, session).await?;
+
+        let cookies = carrier::own_cookies(&exchange.request.headers, &exchange.config.cookie);
+        let is_token = |text: &str| text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let held = cookies.filter(|(suffix, value)| suffix.strip_prefix(LATE).is_some_and(is_token) && is_token(value));
+        let (suffixes, vouchers): (Vec<_>, Vec<_>) = held.take(MAX_LATE_CHANGES).unzip();
+        self.voucher_cookies = suffixes.into_iter().map(str::to_owned).collect();
+        self.redeemed = store.late_changes(&handle, &vouchers).await?;
+        self.redeemed
+            .retain(|change| change.still_applies(&session) && change.cookie != session.kept_cookie(&change.field));
+        Ok(Some(session))
+    }
+
+    /// Records that the browser holds the session's new id, and drops the cookies that a browser
+    /// would have dropped since the last request.
+    async fn tidy_vault<H: Host>(
+        &mut self,
+        store: &Store<H>,
+        exchange: &Exchange<'_>,
+        session: Session,
+    ) -> Result<Session, store::Error> {
+        let mut next = session.clone();
+        if self.cookie == Cookie::Keep {
+            next.forget_previous_id();
+        }
+        let config = &exchange.config.cookie;
+        let mut was_closed = false;
+        if let Some(limit) = session.ordinary_idle_limit() {
+            let mut cookies = carrier::own_cookies(&exchange.request.headers, config);
+            was_closed = config.header.is_none() && !cookies.any(|(suffix, _)| suffix == STILL_OPEN);
+            if was_closed || session.accessed.saturating_add(limit) <= time::now() {
+                next.drop_cookies(|kept| kept.expires.is_none());
+            }
+        }
+        let is_stored = match next.changes().count() {
+            _ if session.is_copy => false,
+            0 => true,
+            _ => match store.store_tidied(&session, &mut next).await {
+                Err(error) if error.is_refused_write() => false,
+                outcome => outcome?,
+            },
+        };
+        if was_closed && is_stored && self.cookie == Cookie::Keep {
+            self.other_cookies.push(carrier::cookie_line(exchange, STILL_OPEN, "1", None));
+        }
+        // What could not be stored is a view like a copy: a touch would bring the dropped cookies back.
+        next.is_copy = !is_stored;
+        Ok(next.stored())
+    }
+
+    /// Touches the session beside the call to the origin. The request does not wait for it.
+    pub(in crate::proxy) fn refresh<H: Host>(&mut self, store: &Rc<Store<H>>, exchange: &Exchange) {
+        let Some(session) = self.session.as_ref().filter(|session| !session.is_copy && session.is_noted()) else {
+            return;
+        };
+        self.is_extended =
+            exchange.route.session == SessionUse::On && session.needs_touch(time::now(), &store.config.session);
+        let is_in_step = session.digest() == session.stored_digest();
+        if self.is_extended || !is_in_step {
+            let (store, session, visit) = (Rc::clone(store), Rc::clone(session), visit(exchange));
+            H::spawn(async move {
+                if let Err(error) = store.refresh(&session, visit, is_in_step).await {
+                    log::warn("touch-failed", error);
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Stores what the origin's response asks for, before the client gets any of it.
+
+use std::rc::Rc;
+
+use http::StatusCode;
+
+use super::{Absence, Visitor, visit};
+use crate::config::{Member, SessionUse};
+use crate::host::Host;
+use crate::problem::{Kind, Problem};
+use crate::proxy::carrier::{self, LATE};
+use crate::proxy::response::Instructions;
+use crate::proxy::{Exchange, vault};
+use crate::session::Session;
+use crate::session::attribute::{SECURITY_CONTEXT, VAULT};
+use crate::session::decision::{Cookie, Refusal};
+use crate::session::update::{self, Rules, Update};
+use crate::store::{self, Hints, Requester, Store};
+use crate::{events, time};
+
+impl Visitor {
+    /// `omitted` names the attributes that the origin could not be shown.
+    pub(in crate::proxy) async fn obey<H: Host>(
+        &mut self,
+        store: &Store<H>,
+        exchange: &Exchange<'_>,
+        instructions: Instructions,
+        status: StatusCode,
+        omitted: &[String],
+    ) -> Result<(), Problem> {
+        if !instructions.id_lines.is_empty() {
+            self.origins_id_lines = instructions.id_lines;
+            // Spring has stored its change, so its cookie must reach the browser whatever fails.
+            if let Err(error) = Box::pin(self.follow_origins_id(store, exchange)).await {
+                error.log();
+            }
+        }
+        let session = self.session.as_deref();
+        let mut update = parse(exchange, &instructions.updates, omitted)?;
+        let answer = (status, instructions.kept_cookies.as_slice());
+        update.cookies = vault::changes(exchange, session, &self.redeemed, answer, time::now());
+        // Storing them changes the id, which would spoil the updates of other origins' parallel requests.
+        let redeems = !exchange.route.vault.is_empty() && session.is_some_and(|session| !session.is_copy);
+        if redeems || !update.is_empty() {
+            update.redeemed.clone_from(&self.redeemed);
+        }
+        if !update.is_empty() {
+            Box::pin(self.apply(store, exchange, &update)).await?;
+        }
+        if self.cookie != Cookie::Keep && !update.is_empty() || redeems && self.redeemed.is_empty() {
+            let clear = |suffix: &String| carrier::cookie_line(exchange, suffix, "", Some(0));
+            self.other_cookies.splice(..0, self.voucher_cookies.iter().map(clear));
+        }
+        Ok(())
+    }
+
+    async fn apply<H: Host>(
+        &mut self,
+        store: &Store<H>,
+        exchange: &Exchange<'_>,
+        update: &Update,
+    ) -> Result<(), Problem> {
+        if self.absence == Absence::Unavailable {
+            return Err(Kind::StoreUnavailable.because("the session could not be loaded, so it can't be changed"));
+        }
+        let by = Requester { seen: self.session.as_deref(), offered: &self.offered, visit: &visit(exchange) };
+        let applied = store.apply(update, &by).await.inspect_err(|error| {
+            if matches!(error, store::Error::Refused(Refusal::Ended)) {
+                self.cookie = Cookie::Keep;
+            }
+        })?;
+        let lifetime = self.session.as_ref().and_then(|session| session.cookie_lifetime());
+        for late in &applied.late {
+            // One cookie for each kept one, so that they can't pile up in the browser.
+            let suffix = [LATE, late.change.field.trim_start_matches(VAULT)].concat();
+            self.other_cookies.push(carrier::cookie_line(exchange, &suffix, &late.voucher, lifetime));
+        }
+        if applied.cookie != Cookie::Keep {
+            self.cookie = applied.cookie;
+            self.session = applied.session.map(Rc::new);
+        }
+        Ok(())
+    }
+
+    /// Spring has started a session, changed its id or ended it.
+    async fn follow_origins_id<H: Host>(
+        &mut self,
+        store: &Store<H>,
+        exchange: &Exchange<'_>,
+    ) -> Result<(), store::Error> {
+        let setting = self.origins_id_lines.iter().rfind(|line| line.value.is_some());
+        if setting.is_some() {
+            self.cookie = Cookie::Keep;
+        }
+        if exchange.route.session == SessionUse::Off || self.absence == Absence::Unavailable {
+            return Ok(());
+        }
+        let offers = setting.and_then(|line| line.value.as_deref()).map(carrier::decode).unwrap_or_default();
+        let mut ids: Vec<_> = offers.iter().map(|offer| offer.id.clone()).collect();
+        // A line that only clears may be for an old cookie at another path, so the hash decides.
+        ids.extend(self.session.iter().filter(|_| setting.is_none()).map(|seen| seen.id.clone()));
+        let found = store.hashes(&ids).await?.into_iter().filter_map(|hash| hash.ok()?).find(|s| store.is_live(s));
+
+        let seen = self.session.take();
+        self.offered.clear();
+        match found {
+            Some(session) => {
+                let offer = offers.into_iter().find(|offer| offer.id == session.id);
+                self.form = offer.map(|offer| offer.form).or(self.form.take());
+                let hints = Hints {
+                    visit: visit(exchange),
+                    login_anew: seen.as_ref().is_some_and(|seen| {
+                        seen.id != session.id && seen.bytes(SECURITY_CONTEXT) != session.bytes(SECURITY_CONTEXT)
+                    }),
+                    remember_for: setting.and_then(|line| line.lifetime),
+                    restore: false,
+                };
+                self.session = store.note(session, &hints).await?.map(Rc::new);
+            }
+            None => self.cookie = Cookie::Keep,
+        }
+        let is_left = |seen: &Rc<Session>| self.session.as_ref().is_none_or(|now| now.handle != seen.handle);
+        match seen.filter(is_left) {
+            Some(seen) => events::note_ending(store, &seen.handle).await,
+            None => Ok(()),
+        }
+    }
+}
+
+fn parse(exchange: &Exchange, lines: &[Vec<u8>], omitted: &[String]) -> Result<Update, Problem> {
+    let route = exchange.route;
+    let rules = || Rules {
+        members: route.allow.as_deref().unwrap_or(&Member::ALL),
+        attributes: route.attributes.as_deref(),
+        omitted: omitted.to_vec(),
+    };
+    let parsed = match lines.iter().map(Vec::len).sum::<usize>() {
+        _ if lines.is_empty() => Ok(Update::default()),
+        _ if route.session == SessionUse::Off => Err("this route has session = \"off\"".to_owned()),
+        bytes if bytes > update::MAX_BYTES => Err(format!("the update has more than {} bytes", update::MAX_BYTES)),
+        _ => Update::parse(lines, rules()),
+    };
+    parsed.map_err(|cause| Kind::BadUpdate.because(cause))
+}

@@ -1,0 +1,69 @@
+//! A request's session, from its load to the cookies that the answer must carry.
+//!
+//! `arrival` finds the session, and `departure` stores what the origin's response asks for.
+
+mod arrival;
+mod departure;
+
+use std::rc::Rc;
+
+use super::Exchange;
+use super::carrier::{self, Form};
+use super::response::IdLine;
+use crate::config::{Config, SessionUse};
+use crate::session::decision::Cookie;
+use crate::session::vault::CookieChange;
+use crate::session::{Session, SessionId};
+use crate::store::Visit;
+
+/// Why there is no session, in the words of `Edge-Session-Status`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Absence {
+    #[default]
+    None,
+    Unknown,
+    Unavailable,
+}
+
+/// The one who sent a request, as far as sessions go.
+#[derive(Default)]
+pub struct Visitor {
+    pub session: Option<Rc<Session>>,
+    /// The request came with a live session, whatever has become of that since.
+    pub had_session: bool,
+    pub absence: Absence,
+    /// What the answer does to the id.
+    pub cookie: Cookie,
+    /// The lines with which a Spring origin set or cleared the id itself.
+    pub origins_id_lines: Vec<IdLine>,
+    /// `Set-Cookie` lines for the edge's other cookies.
+    pub other_cookies: Vec<String>,
+    /// Late changes to the vault that the request has shown vouchers for.
+    pub redeemed: Vec<CookieChange>,
+    /// This request touches the session.
+    pub is_extended: bool,
+    offered: Vec<SessionId>,
+    /// How the cookie spelled the session's id.
+    form: Option<Form>,
+    /// The suffixes of the cookies that held vouchers.
+    voucher_cookies: Vec<String>,
+}
+
+impl Visitor {
+    /// Whether the session, as it is by now, has a login.
+    pub fn is_logged_in(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.identity.logged_in)
+    }
+
+    /// A new id, in the form that the old one had.
+    pub fn spell(&self, id: &SessionId, config: &Config) -> String {
+        carrier::encode(id, self.form.as_ref(), config)
+    }
+}
+
+fn visit(exchange: &Exchange) -> Visit {
+    Visit {
+        client: Some(exchange.client.describe(&exchange.request)),
+        extends: exchange.route.session == SessionUse::On,
+    }
+}

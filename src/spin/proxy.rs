@@ -1,0 +1,147 @@
+//! Carries one request through the core's proxy on Spin.
+
+use std::net::SocketAddr;
+
+use http::header::CONTENT_LENGTH;
+use http::{HeaderMap, Method, StatusCode};
+use spin_sdk::wasip3::http::types::{ErrorCode, Request, Response, Scheme};
+use spin_sdk::wasip3::{self, wit_future, wit_stream};
+
+use super::{Spin, wasi};
+use crate::header::Headers;
+use crate::host::SendError;
+use crate::message::Head;
+use crate::problem::{Kind, Problem};
+use crate::proxy::{Admission, Connection, Edge, Forward, Next, Ticket, is_websocket_handshake};
+
+/// What Spin adds to a request, after any lines of these names that the client sent.
+const SPINS_HEADERS: [&str; 7] = [
+    "spin-base-path",
+    "spin-client-addr",
+    "spin-component-route",
+    "spin-full-url",
+    "spin-matched-route",
+    "spin-path-info",
+    "spin-raw-component-route",
+];
+
+/// Answers a request. `send` takes it to the origin, or to the wrapped component.
+pub async fn serve(
+    edge: &Edge<Spin>,
+    next: Next,
+    request: Request,
+    send: impl AsyncFn(Request) -> Result<Response, ErrorCode>,
+) -> Result<Response, ErrorCode> {
+    let https = matches!(request.get_scheme(), Some(Scheme::Https));
+    let (head, body) = match take_apart(request, next).await {
+        Ok(parts) => parts,
+        Err(problem) => return wasi::reply_with(problem.report()),
+    };
+    // A platform that names the client in a header of its own may pass on a client's `spin-client-addr`.
+    let told = last_line(&head.headers, "spin-client-addr").filter(|_| !edge.config().proxy.platform_names_client());
+    let peer = told.and_then(|peer| peer.parse::<SocketAddr>().ok()).map(|peer| peer.ip());
+    let spins = if next == Next::Component { spins_headers(&head.headers) } else { HeaderMap::new() };
+
+    let (mut forward, mut ticket) = match edge.admit(head, Connection { peer, https }).await {
+        Admission::Reply(reply) => return wasi::reply_with(reply),
+        Admission::Forward(forward, ticket) => (forward, ticket),
+    };
+    forward.head.headers.extend(spins);
+    match exchange(&forward, body.filter(|_| !forward.drops_body), send).await {
+        Ok(response) => relay(&mut ticket, response).await,
+        Err(error) => wasi::reply_with(ticket.fail(error)),
+    }
+}
+
+/// The head, and the body unless the request is known to have none and may be sent twice.
+async fn take_apart(request: Request, next: Next) -> Result<(Head, Option<wasi::Body>), Problem> {
+    let head = wasi::head(&request)?;
+    // Newer versions of Spin remove `Upgrade`.
+    if is_websocket_handshake(&head) || head.headers.contains_key("sec-websocket-key") {
+        return Err(Kind::UpgradeUnsupported.because("Spin can't carry WebSockets; the native server does"));
+    }
+    let (mut contents, trailers) = wasi::body_of(request);
+    let has_length = head.headers.lines(CONTENT_LENGTH).any(|length| length != b"0");
+    let is_in_doubt = next == Next::Origin && head.method.is_idempotent() && !has_length;
+    let Some(mut contents) = contents.take_if(|_| is_in_doubt) else {
+        return Ok((head, Some((contents, trailers))));
+    };
+    // No header tells of a body on HTTP/2, or where Spin has removed `Transfer-Encoding`.
+    let Some(first) = wasi::read_chunk(&mut contents).await else {
+        return Ok((head, None));
+    };
+    if matches!(head.method, Method::GET | Method::HEAD) {
+        return Err(Kind::LengthRequired.because("Spin sends a GET's body on only if it has a Content-Length"));
+    }
+    let (mut writer, reader) = wit_stream::new();
+    wasip3::spawn(async move {
+        let mut chunk = Some(first);
+        while let Some(bytes) = chunk {
+            let is_taken = writer.write_all(bytes).await.is_empty();
+            chunk = if is_taken { wasi::read_chunk(&mut contents).await } else { None };
+        }
+    });
+    Ok((head, Some((Some(reader), trailers))))
+}
+
+/// Sends the request. One with no body is sent once more if the connection broke, since the origin
+/// may have closed it as idle just then.
+async fn exchange(
+    forward: &Forward,
+    body: Option<wasi::Body>,
+    send: impl AsyncFn(Request) -> Result<Response, ErrorCode>,
+) -> Result<Response, SendError> {
+    let may_repeat = body.is_none();
+    let request = |body: Option<wasi::Body>| {
+        let timeouts = (forward.head_timeout, forward.body_timeout);
+        wasi::request(&forward.head, timeouts, body.unwrap_or_else(|| wasi::own_body(Vec::new())))
+    };
+    match send(request(body)?).await {
+        Err(ErrorCode::HttpProtocolError | ErrorCode::ConnectionTerminated | ErrorCode::HttpResponseIncomplete)
+            if may_repeat =>
+        {
+            send(request(None)?).await
+        }
+        answer => answer,
+    }
+    .map_err(wasi::send_error)
+}
+
+async fn relay(ticket: &mut Ticket<'_, Spin>, response: Response) -> Result<Response, ErrorCode> {
+    let (mut head, ()) = http::Response::new(()).into_parts();
+    head.status = StatusCode::from_u16(response.get_status_code()).unwrap_or(StatusCode::BAD_GATEWAY);
+    head.headers = wasi::header_map(&response.get_headers());
+    // These two say nothing that is untrue of the client's connection.
+    head.headers.take(&http::header::CONNECTION, |line| line == b"keep-alive");
+    head.headers.take(&http::header::TRANSFER_ENCODING, |line| line == b"chunked");
+    let original = head.headers.clone();
+
+    if let Some(reply) = ticket.finish(&mut head).await {
+        return wasi::reply_with(reply);
+    }
+    // Passing the response on as it is saves several calls to the host.
+    if head.headers == original {
+        return Ok(response);
+    }
+    let Some(headers) = wasi::fields(&head.headers) else {
+        let cause = "Spin refused the response's headers, which may have 128 KiB";
+        return wasi::reply_with(ticket.fail(SendError::Failed(cause.into())));
+    };
+    let (contents, trailers) = Response::consume_body(response, wit_future::new(|| Ok(())).1);
+    wasi::response(head.status, headers, (Some(contents), trailers))
+}
+
+/// A wrapped component expects what Spin added, and none of the client's lines of those names.
+fn spins_headers(sent: &HeaderMap) -> HeaderMap {
+    let route = last_line(sent, "spin-raw-component-route").unwrap_or_default();
+    let parameters = route.split('/').filter_map(|segment| segment.strip_prefix(':'));
+    let matches = parameters.map(|name| format!("spin-path-match-{}", name.replace('_', "-")));
+    let names = SPINS_HEADERS.into_iter().map(str::to_owned).chain(matches).filter_map(|name| name.parse().ok());
+    names
+        .filter_map(|name: http::HeaderName| Some((name.clone(), sent.get_all(name).iter().next_back()?.clone())))
+        .collect()
+}
+
+fn last_line<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get_all(name).iter().next_back()?.to_str().ok()
+}
