@@ -99,6 +99,11 @@ impl Browser {
         self.jar.cookies.contains_key("SESSION").then(|| self.jar.id())
     }
 
+    /// The session cookie's value, as the browser has it.
+    pub(crate) fn cookie(&self) -> String {
+        self.jar.cookies["SESSION"].clone()
+    }
+
     pub(crate) fn forget_session(&mut self) {
         self.jar.cookies.remove("SESSION");
     }

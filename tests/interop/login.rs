@@ -4,10 +4,10 @@ use edge_support::{Request, eventually};
 use serde_json::{Value, json};
 
 use crate::browser::{Browser, Via};
-use crate::cell::Boot;
+use crate::cell::{Boot, Cell};
 use crate::rig::Rig;
 
-fn roles(context: &Value) -> Vec<&str> {
+pub(crate) fn roles(context: &Value) -> Vec<&str> {
     let roles = context["roles"].as_array().unwrap().iter();
     roles.map(|role| role.as_str().unwrap()).collect()
 }
@@ -80,17 +80,37 @@ pub(crate) fn springs_remember_me_cookie_starts_a_session(rig: &Rig) {
     assert_eq!(browser.user().as_deref(), Some("rita"));
 }
 
+/// The kinds in Logins.java, with the user and the roles of each.
+pub(crate) const KINDS: [(&str, Option<&str>, &[&str]); 15] = [
+    ("oauth2", Some("583231"), &["OAUTH2_USER", "SCOPE_read"]),
+    ("oidc", Some("jane"), &["OIDC_USER", "SCOPE_openid"]),
+    ("saml", Some("sam@example.com"), &["ROLE_STAFF"]),
+    ("passkey", Some("pascal"), &["ROLE_USER"]),
+    ("one-time", Some("otis"), &["ROLE_USER"]),
+    ("jwt", Some("jay"), &["SCOPE_read"]),
+    ("opaque", Some("opal"), &["SCOPE_read"]),
+    ("pre-authenticated", Some("rita"), &["ROLE_PROXY"]),
+    ("remembered", Some("rita"), &["ROLE_USER"]),
+    ("named", Some("Zoë 😀"), &["ROLE_USER", "ROLE_ADMIN"]),
+    ("unauthenticated", None, &[]),
+    ("one-time-request", None, &[]),
+    ("bearer-request", None, &[]),
+    ("anonymous", None, &[]),
+    ("empty", None, &[]),
+];
+
+/// False where Spring Security's Jackson modules have nothing to read this kind of login back with.
+pub(crate) fn is_storable(cell: Cell, kind: &str) -> bool {
+    cell.serializer != "security"
+        || match kind {
+            "jwt" | "opaque" | "one-time-request" | "bearer-request" => false,
+            "passkey" | "one-time" => cell.boot == Boot::Four,
+            _ => true,
+        }
+}
+
 pub(crate) fn every_kind_of_login_is_read(rig: &Rig) {
-    let cases: [(_, _, &[&str]); 7] = [
-        ("oauth2", Some("583231"), &["OAUTH2_USER", "SCOPE_read"]),
-        ("oidc", Some("jane"), &["OIDC_USER", "SCOPE_openid"]),
-        ("remembered", Some("rita"), &["ROLE_USER"]),
-        ("named", Some("Zoë 😀"), &["ROLE_USER", "ROLE_ADMIN"]),
-        ("unauthenticated", None, &[]),
-        ("anonymous", None, &[]),
-        ("empty", None, &[]),
-    ];
-    for (kind, user, expected_roles) in cases {
+    for (kind, user, expected_roles) in KINDS.into_iter().filter(|(kind, ..)| is_storable(rig.cell, kind)) {
         let mut browser = rig.browser();
         browser.spring_does(&format!("/session/login/{kind}"));
         let context = browser.context().unwrap();
@@ -151,6 +171,41 @@ pub(crate) fn another_origins_login_passes_has_role(rig: &Rig) {
         browser.update(json!({"logout": true}));
         assert_eq!(logged_in.get(Via::Spring, "/private").status, 302);
     }
+}
+
+pub(crate) fn a_guard_sends_the_visitor_to_springs_form_and_back(rig: &Rig) {
+    let mut browser = rig.browser();
+    let refused = browser.get(Via::Edge, "/cart/view?page=2");
+    let token = browser.csrf_token(Via::Edge, rig.public_path(&refused));
+    let form = [("username", "gail"), ("password", "s3cret"), ("_csrf", &token)];
+    let mut response = browser.post_form(Via::Edge, "/login", &form);
+    let mut path = String::new();
+    for _ in 0..3 {
+        if response.header("location").is_some() {
+            path = rig.public_path(&response).to_owned();
+            response = browser.get(Via::Edge, &path);
+        }
+    }
+    assert_eq!(path, "/cart/view?page=2");
+    assert_eq!(response.ok().seen().context().unwrap()["user"], "gail");
+}
+
+pub(crate) fn other_roles_for_springs_user_are_refused(rig: &Rig) {
+    let mut browser = rig.browser();
+    browser.spring_does("/session/login/named");
+    let refusal = browser.try_update(&json!({"login": {"user": "Zoë 😀", "roles": ["ROLE_USER"]}}));
+    assert!(refusal.status == 502 && refusal.body.contains("store.identity"), "{refusal:?}");
+    assert_eq!(roles(&browser.context().unwrap()), ["ROLE_USER", "ROLE_ADMIN"]);
+    assert_eq!(visit(&mut browser, "/admin"), 200);
+}
+
+pub(crate) fn other_roles_for_springs_user_reach_spring(rig: &Rig) {
+    let mut browser = rig.browser();
+    browser.spring_does("/session/login/named");
+    assert_eq!(visit(&mut browser, "/admin"), 200);
+    browser.update(json!({"login": {"user": "Zoë 😀", "roles": ["ROLE_USER"]}}));
+    assert_eq!(roles(&browser.context().unwrap()), ["ROLE_USER"]);
+    assert_eq!((visit(&mut browser, "/private"), visit(&mut browser, "/admin")), (200, 403));
 }
 
 pub(crate) fn another_origins_form_posts_to_spring(rig: &Rig) {

@@ -6,9 +6,12 @@
 
 mod browser;
 mod cell;
+mod deployments;
 mod example;
+mod factors;
 mod listeners;
 mod login;
+mod record;
 mod rig;
 mod sharing;
 mod spring;
@@ -48,11 +51,16 @@ fn run(cell: Cell) {
     if cell.serializer == "jdk" {
         values::what_has_no_json_form_is_omitted_and_kept(&rig);
     }
+    if matches!(cell.serializer, "jdk" | "typed") && !cell.is_reactive() {
+        values::springs_casts_hold_after_an_origin_writes(&rig);
+    }
     if !cell.has_form_login() {
         return;
     }
     login::form_login_and_logout_pass_through(&rig);
     login::every_kind_of_login_is_read(&rig);
+    login::a_guard_sends_the_visitor_to_springs_form_and_back(&rig);
+    login::other_roles_for_springs_user_are_refused(&rig);
     login::an_unnamed_principal_is_authenticated_and_logged(&rig);
     login::a_principal_name_is_no_login_in_spring_security(&rig);
     login::an_operator_logs_a_user_out_of_spring(&rig);
@@ -62,6 +70,7 @@ fn run(cell: Cell) {
     rig.set("store.identity = 'security-context'\nstore.principal_field = 'email'\ncontext.csrf = 'masked'");
     login::a_setting_names_an_own_principal(&rig);
     login::another_origins_login_passes_has_role(&rig);
+    login::other_roles_for_springs_user_reach_spring(&rig);
     login::another_origins_form_posts_to_spring(&rig);
 }
 

@@ -1,4 +1,5 @@
 //! A Spring application behind the edge and beside it, with an echoing origin on `/other`.
+//! `/cart` is the same origin behind a guard.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,8 +11,9 @@ use crate::browser::Browser;
 use crate::cell::Cell;
 use crate::spring::Spring;
 
-const ROUTES: &str =
-    "[[route]]\nprefix = '/other'\norigin = 'ORIGIN'\n[[route]]\nprefix = '/peek'\norigin = 'ORIGIN'\nsession = 'peek'";
+const ROUTES: &str = "[[route]]\nprefix = '/other'\norigin = 'ORIGIN'\n\
+    [[route]]\nprefix = '/peek'\norigin = 'ORIGIN'\nsession = 'peek'\n\
+    [[route]]\nprefix = '/cart'\norigin = 'ORIGIN'\nrequire = 'login'\nlogin_url = '/login'";
 
 pub(crate) struct Rig {
     pub(crate) cell: Cell,
@@ -19,6 +21,8 @@ pub(crate) struct Rig {
     pub(crate) spring: Spring,
     pub(crate) edge: edge_support::Rig,
     pub(crate) id_header: Option<&'static str>,
+    /// The path of Spring's URL, which the edge's `origin` includes.
+    pub(crate) base_path: &'static str,
     database: u8,
 }
 
@@ -29,13 +33,14 @@ impl Rig {
 
     pub(crate) fn on(redis: &Arc<Redis>, database: u8, cell: Cell, properties: &[&str]) -> Self {
         let spring = start_spring(redis, database, cell, properties);
-        let edge = start_edge(redis, database, cell, &spring, "");
-        Self { cell, spring, edge, id_header: None, database }
+        let edge = start_edge(redis, database, cell, &spring.url(), "");
+        Self { cell, spring, edge, id_header: None, base_path: "", database }
     }
 
     /// Starts the edge anew, with more settings.
     pub(crate) fn set(&mut self, settings: &str) {
-        self.edge = start_edge(&self.edge.redis, self.database, self.cell, &self.spring, settings);
+        let origin = self.spring.url() + self.base_path;
+        self.edge = start_edge(&self.edge.redis, self.database, self.cell, &origin, settings);
     }
 
     pub(crate) fn another_spring(&self) -> Spring {
@@ -71,7 +76,7 @@ impl Rig {
     }
 }
 
-fn start_spring(redis: &Redis, database: u8, cell: Cell, more: &[&str]) -> Spring {
+pub(crate) fn start_spring(redis: &Redis, database: u8, cell: Cell, more: &[&str]) -> Spring {
     let mut properties = cell.properties();
     properties.extend(more.iter().map(|property| (*property).to_owned()));
     properties.extend(match &redis.nodes[..] {
@@ -83,12 +88,12 @@ fn start_spring(redis: &Redis, database: u8, cell: Cell, more: &[&str]) -> Sprin
     Spring::start(cell.boot, &properties)
 }
 
-fn start_edge(redis: &Arc<Redis>, database: u8, cell: Cell, spring: &Spring, settings: &str) -> edge_support::Rig {
+fn start_edge(redis: &Arc<Redis>, database: u8, cell: Cell, origin: &str, settings: &str) -> edge_support::Rig {
     Setup::new(&format!("events.sweep_interval = '1s'\n{settings}\n{ROUTES}"))
         .form(cell.layout, cell.encoding())
         .namespace(cell.namespace)
         .on(redis)
-        .variable("origin", &spring.url())
+        .variable("origin", origin)
         .variable("redis_url", &format!("{}/{database}", redis.url()))
         .variable("redis_db", &database.to_string())
         .start()

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::browser::Via;
 use crate::rig::Rig;
 
 pub(crate) fn json_becomes_the_documented_classes(rig: &Rig) {
@@ -71,7 +72,10 @@ pub(crate) fn what_has_no_json_form_is_omitted_and_kept(rig: &Rig) {
     let mut omitted: Vec<String> = serde_json::from_value(context["omitted"].clone()).unwrap();
     omitted.sort();
     let secrets = ["secretLogin", "secretMember", "secretToken", "secretUser"];
-    assert_eq!(omitted, [&["bitSet", "cycle", "notFinite"][..], &secrets].concat());
+    assert_eq!(
+        omitted,
+        [&["bitSet", "builder", "cycle", "jmxList", "key", "keyInside", "notFinite"][..], &secrets].concat()
+    );
     assert_eq!(context["data"]["cart"]["lines"][1]["price"], 4.5);
     assert!(!context.to_string().contains("s3cret"));
 
@@ -79,4 +83,44 @@ pub(crate) fn what_has_no_json_form_is_omitted_and_kept(rig: &Rig) {
     for (field, bytes) in before {
         assert!(after[&field] == bytes, "{field} was rewritten");
     }
+}
+
+pub(crate) fn springs_casts_hold_after_an_origin_writes(rig: &Rig) {
+    let mut browser = rig.browser();
+    browser.spring_does("/session/basket");
+    let id = browser.id().unwrap();
+    let (before, shown) = (rig.attributes(&id), browser.context().unwrap()["data"].take());
+    browser.update(json!({"set": shown}));
+    assert_eq!(rig.attributes(&id), before);
+
+    let parcel = json!({"boxes": -2, "grams": 900, "litres": 0.1, "metres": 2, "barcode": "-18446744073709551617"});
+    browser.update(json!({"set": {
+        "customerId": 42,
+        "orderIds": [1, 255],
+        "prices": {"tea": 4.5, "mug": 12, "tip": 0, "coupon": -0.25},
+        "parcel": parcel,
+    }}));
+    for (name, value) in [
+        ("items", json!([{"sku": "tea", "count": 2}, {"sku": "mug", "count": 1}])),
+        ("orderIds", json!([1, "2"])),
+        ("prices", json!([])),
+    ] {
+        let refusal = browser.try_update(&json!({"set": {name: value}}));
+        let detail = refusal.problem(502, "bad-update");
+        assert!(detail.contains(name) && detail.contains("`remove`"), "{detail}");
+    }
+    let expected = json!({
+        "count": 2,
+        "orderIds": ["1", "ff"],
+        "total": "16.25",
+        "parcel": ["-2", "900", "0.1", "2.0", "-18446744073709551617"],
+    });
+    assert_eq!(browser.get(Via::Edge, "/session/basket").ok().json(), expected);
+    // Under JSON, Spring reads even its own small `Long` as an `Integer`.
+    if rig.cell.serializer == "jdk" {
+        assert_eq!(browser.get(Via::Edge, "/session/customer").ok().json(), 42);
+    }
+
+    browser.update(json!({"remove": ["items"], "set": {"items": "none"}}));
+    assert_eq!(browser.spring_session().unwrap()["data"]["items"], "none");
 }
