@@ -173,23 +173,6 @@ pub(crate) fn another_origins_login_passes_has_role(rig: &Rig) {
     }
 }
 
-pub(crate) fn a_guard_sends_the_visitor_to_springs_form_and_back(rig: &Rig) {
-    let mut browser = rig.browser();
-    let refused = browser.get(Via::Edge, "/cart/view?page=2");
-    let token = browser.csrf_token(Via::Edge, rig.public_path(&refused));
-    let form = [("username", "gail"), ("password", "s3cret"), ("_csrf", &token)];
-    let mut response = browser.post_form(Via::Edge, "/login", &form);
-    let mut path = String::new();
-    for _ in 0..3 {
-        if response.header("location").is_some() {
-            path = rig.public_path(&response).to_owned();
-            response = browser.get(Via::Edge, &path);
-        }
-    }
-    assert_eq!(path, "/cart/view?page=2");
-    assert_eq!(response.ok().seen().context().unwrap()["user"], "gail");
-}
-
 pub(crate) fn other_roles_for_springs_user_are_refused(rig: &Rig) {
     let mut browser = rig.browser();
     browser.spring_does("/session/login/named");

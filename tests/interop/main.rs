@@ -9,6 +9,7 @@ mod cell;
 mod deployments;
 mod example;
 mod factors;
+mod guard;
 mod listeners;
 mod login;
 mod record;
@@ -59,7 +60,6 @@ fn run(cell: Cell) {
     }
     login::form_login_and_logout_pass_through(&rig);
     login::every_kind_of_login_is_read(&rig);
-    login::a_guard_sends_the_visitor_to_springs_form_and_back(&rig);
     login::other_roles_for_springs_user_are_refused(&rig);
     login::an_unnamed_principal_is_authenticated_and_logged(&rig);
     login::a_principal_name_is_no_login_in_spring_security(&rig);

@@ -25,10 +25,12 @@ import reactor.core.publisher.Mono;
 class ReactiveSetup {
   @Bean
   SecurityWebFilterChain security(
-      ServerHttpSecurity http, @Value("${app.plain-csrf:false}") boolean plainCsrf) {
+      ServerHttpSecurity http,
+      @Value("${app.all-private:false}") boolean allPrivate,
+      @Value("${app.plain-csrf:false}") boolean plainCsrf) {
     http.authorizeExchange(
         paths -> {
-          paths.pathMatchers("/private").authenticated();
+          paths.pathMatchers(allPrivate ? "/**" : "/private").authenticated();
           paths.pathMatchers("/admin").hasRole("ADMIN");
           paths.anyExchange().permitAll();
         });

@@ -26,13 +26,14 @@ class ServletSetup {
   @Bean
   SecurityFilterChain security(
       HttpSecurity http,
+      @Value("${app.all-private:false}") boolean allPrivate,
       @Value("${app.remember-cookie:false}") boolean rememberCookie,
       @Value("${app.plain-csrf:false}") boolean plainCsrf,
       @Value("${app.one-time-tokens:false}") boolean oneTimeTokens)
       throws Exception {
     http.authorizeHttpRequests(
         paths -> {
-          paths.requestMatchers("/private").authenticated();
+          paths.requestMatchers(allPrivate ? "/**" : "/private").authenticated();
           paths.requestMatchers("/admin").hasRole("ADMIN");
           paths.anyRequest().permitAll();
         });
