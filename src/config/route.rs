@@ -47,7 +47,7 @@ pub struct Route {
 
     pub allow: Option<Vec<Member>>,
     pub attributes: Option<Vec<String>>,
-    /// `forward_cookie = false`.
+    /// The origin never sees the id.
     pub hide_id: bool,
 }
 
@@ -107,6 +107,8 @@ impl Route {
         })?;
         let vault = section.list("vault", "cookie names, or \"*\"", token)?;
         let members = Member::ALL.map(|member| (member.name(), member));
+        let allow = section.list("allow", &Member::ALL.map(Member::name).join(" | "), |text| word(&members, text))?;
+        let attributes = section.list("attributes", "attribute names", non_empty)?;
         let route = Self {
             preserve_host: section.flag("preserve_host")?.unwrap_or(default.preserve_host),
             origin_decides_caching: section.choice("cache", &[("private", false), ("origin", true)])?,
@@ -115,9 +117,10 @@ impl Route {
             csrf: section.flag("csrf")?.unwrap_or(false),
             user_header: section.text("user_header", "a header name", header_name)?,
             roles_header: section.text("roles_header", "a header name", header_name)?,
-            allow: section.list("allow", &Member::ALL.map(Member::name).join(" | "), |text| word(&members, text))?,
-            attributes: section.list("attributes", "attribute names", non_empty)?,
-            hide_id: section.flag("forward_cookie")? == Some(false),
+            // With the id an origin could act as the user on a route that has no such limits.
+            hide_id: !section.flag("forward_cookie")?.unwrap_or(allow.is_none() && attributes.is_none()),
+            allow,
+            attributes,
             origin: origin.or_else(|| default.origin.clone()),
             head_timeout: head_timeout.unwrap_or(default.head_timeout),
             body_timeout: body_timeout.unwrap_or(default.body_timeout),

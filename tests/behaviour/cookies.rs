@@ -137,3 +137,16 @@ fn a_header_can_carry_the_id() {
     assert_eq!(request.clone().update(json!({"logout": true})).send(rig.edge.port).header("x-auth-token"), Some(""));
     assert_eq!(request.send(rig.edge.port).seen().header("edge-session-status"), Some("unknown"));
 }
+
+#[test]
+fn an_origin_can_set_it_at_one_path_and_clear_it_at_another() {
+    let rig = Rig::new("");
+    let (mut browser, springs) = (rig.browser(), rig.logged_in("mover"));
+    let lines = [format!("SESSION={}; Path=/", springs.cookies["SESSION"]), "SESSION=; Path=/old; Max-Age=0".into()];
+    let request = lines.iter().fold(Request::get("/"), |request, line| request.answer("Set-Cookie", line));
+    assert_eq!(browser.send(request.update(json!({"set": {"a": 1}}))).ok().all("set-cookie"), lines);
+
+    let request = Request::get("/").answer("Set-Cookie", &lines[1]).update(json!({"set": {"b": 2}}));
+    assert_eq!(springs.with_cookies(request).send(rig.edge.port).ok().all("set-cookie"), [&lines[1]]);
+    assert_eq!(springs.data(), json!({"a": 1, "b": 2}));
+}

@@ -1,6 +1,6 @@
-//! Everything but the session passes as it was sent, and nothing that the edge vouches for does.
+//! Everything but the session passes as it was sent.
 
-use edge_support::{Mode, Request, Rig, Setup};
+use edge_support::{Mode, Request, Rig};
 use serde_json::json;
 
 #[test]
@@ -57,55 +57,31 @@ fn both_bodies_stream() {
 }
 
 #[test]
-fn a_client_cannot_speak_for_the_edge() {
-    let rig = Setup::new("[[route]]\nprefix = '/off'\nsession = 'off'").variable("origin_secret", "s3cret").start();
-    let names =
-        ["Edge-Session", "edge_session", "EDGE.SESSION", "Edge-Session-Secret", "Edge_Session-Status", "Edge-Sessions"];
-    let names = names.into_iter().chain([
-        "Spin-Client-Addr",
-        "spin_full_url",
-        "X-Forwarded-For",
-        "X_Forwarded_Host",
-        "Forwarded",
-    ]);
-    for path in ["/", "/off"] {
-        let request = names.clone().fold(Request::get(path), |request, name| request.header(name, "forged"));
-        let response = request.answer("Edge-Session", "{}").answer("Edge_Session_Later", "1").send(rig.edge.port);
-        assert!(!response.body.contains("forged"), "{}", response.body);
-        assert!(!response.headers.iter().any(|(name, _)| name.starts_with("edge")), "{response:?}");
-        let seen = response.seen();
-        assert_eq!(seen.header("edge-session-secret"), Some("s3cret"));
-        // A wrapped component is owed Spin's own headers.
-        assert_eq!(seen.header("spin-full-url").is_some(), Mode::current() == Mode::Middleware);
-    }
+fn the_edge_is_an_intermediary_as_rfc_9110_has_it() {
+    let rig = Rig::new("");
+    let request = Request::get("/").header("via", "1.1 cdn").header("te", "gzip, trailers");
+    let seen = request.header("connection", "Upgrade").header("upgrade", "TLS/1.2").send(rig.edge.port).ok().seen();
+    assert_eq!(seen.all("via"), ["1.1 cdn", "1.1 edge-session"]);
+    assert_eq!((seen.header("te"), seen.header("upgrade")), (Some("trailers"), None));
+    assert_eq!(Request::get("/").header("te", "gzip").send(rig.edge.port).seen().header("te"), None);
+
+    let options = |hops| Request::new("OPTIONS", "/").header("max-forwards", hops).send(rig.edge.port).ok();
+    assert_eq!(options(2).seen().header("max-forwards"), Some("1"));
+    assert!(options(0).body.is_empty() && options(0).header("allow").is_some());
 }
 
 #[test]
-fn forwarded_headers_are_believed_only_from_a_trusted_proxy() {
-    let request = Request::get("/")
-        .header("host", "inner.example")
-        .header("x-forwarded-for", "192.0.2.1, 198.51.100.7, 10.0.0.9")
-        .header("x-forwarded-host", "shop.example")
-        .header("x-forwarded-proto", "https")
-        .header("true-client-ip", "203.0.113.5")
-        .update(json!({"set": {"a": 1}}));
-    for (settings, expected, address) in [
-        ("", ["127.0.0.1", "inner.example", "http"], "127.0.0.1"),
-        (
-            "proxy.client_ip_header = 'True-Client-IP'",
-            ["203.0.113.5, 127.0.0.1", "inner.example", "http"],
-            "203.0.113.5",
-        ),
-        (
-            "proxy.trusted_proxies = ['127.0.0.1', '10.0.0.0/8']",
-            ["192.0.2.1, 198.51.100.7, 10.0.0.9, 127.0.0.1", "shop.example", "https"],
-            "198.51.100.7",
-        ),
-    ] {
-        let rig = Rig::new(settings);
-        let seen = request.send(rig.edge.port).seen();
-        assert_eq!(["for", "host", "proto"].map(|name| seen.header(&format!("x-forwarded-{name}")).unwrap()), expected);
-        assert_eq!(rig.admin("GET", "sessions")["sessions"][0]["client_address"], address);
+fn a_chunked_body_arrives_or_is_refused() {
+    let rig = Rig::new("");
+    for method in ["GET", "PUT", "DELETE", "OPTIONS"] {
+        let mut wire = Request::new(method, "/").header("transfer-encoding", "chunked").open(rig.edge.port).unwrap();
+        wire.write("3\r\none\r\n3\r\ntwo\r\n0\r\n\r\n").unwrap();
+        match wire.message().unwrap() {
+            response if method == "GET" && response.status != 200 => drop(response.problem(411, "length-required")),
+            // The test's relay, which is no part of the product, drops a GET's body.
+            _ if method == "GET" && Mode::current() == Mode::Middleware => {}
+            response => assert_eq!(response.ok().seen().body, "onetwo", "{method}"),
+        }
     }
 }
 

@@ -12,6 +12,9 @@ static RIG: LazyLock<Rig> = LazyLock::new(|| {
          [[route]]\nprefix = '/admin'\nrequire_roles = ['ROLE_USER', 'ROLE_ADMIN']\n\
          [[route]]\nprefix = '/forms'\ncsrf = true\ntrusted_origins = ['https://partner.example']\n\
          [[route]]\nprefix = '/wiki'\nuser_header = 'X-WebAuth-User'\nroles_header = 'X-WebAuth-Roles'\n\
+         [[route]]\nprefix = '/strict'\nrequire = 'login'\npreflight = 'guard'\n\
+         [[route]]\nprefix = '/app'\nvault = ['sid']\n[[route]]\nprefix = '/hidden'\nforward_cookie = false\n\
+         [[route]]\nprefix = '/less'\nallow = ['set']\n[[route]]\nprefix = '/few'\nattributes = ['a']\n\
          [[route]]\nprefix = '/static'\nsession = 'off'",
     )
 });
@@ -28,11 +31,66 @@ fn a_page_is_redirected_with_a_safe_way_back_and_anything_else_gets_401() {
     for request in
         [Request::get("/account"), fetch, Request::post("/account").header("accept", "text/html"), page("/admin")]
     {
-        browser.send(request).problem(401, "login-required");
+        let response = browser.send(request);
+        response.problem(401, "login-required");
+        assert_eq!(response.header("www-authenticate"), Some("Session realm=\"edge-session\""));
     }
+    let from_service_worker = |request: Request| request.header("sec-fetch-mode", "same-origin").send(RIG.edge.port);
+    assert_eq!(
+        [page("/account"), Request::get("/account")].map(|request| from_service_worker(request).status),
+        [302, 401]
+    );
     browser.get("/account/help").ok();
     browser.log_in("member");
     assert_eq!(browser.get("/account//a%2Db").seen().target, "/account//a%2Db");
+}
+
+#[test]
+fn a_preflight_passes_a_guard_with_no_session_and_brings_back_no_page() {
+    let preflight = |path| {
+        Request::new("OPTIONS", path)
+            .header("origin", "https://app.example")
+            .header("access-control-request-method", "PUT")
+    };
+    let user = RIG.logged_in("preflight");
+    let request =
+        preflight("/admin").answer("Access-Control-Allow-Origin", "https://app.example").answer("X-Page", "1");
+    let held = user.hold(request.update(json!({"logout": true})));
+    assert_eq!((held.origin.request.context(), held.origin.request.header("cookie")), (None, None));
+    let response = held.release().ok();
+    assert_eq!(response.header("access-control-allow-origin"), Some("https://app.example"));
+    assert_eq!((response.body.as_str(), response.header("x-page"), response.session_cookie()), ("", None, None));
+
+    for request in [preflight("/strict"), preflight("/admin").body("{}"), Request::new("OPTIONS", "/admin")] {
+        request.send(RIG.edge.port).problem(401, "login-required");
+    }
+}
+
+#[test]
+fn a_login_by_spring_ends_on_the_page_that_was_asked_for() {
+    for (springs_choice, expected) in [
+        ("/login?next=%2Faccount%2Fb&continue", "/account/b"),
+        ("/", "/account/a?b=%20;c"),
+        ("/welcome", "/welcome"),
+        ("/login?next=%2F%09%2Fother.example", "/%09/other.example"),
+        ("/login?next=%2F%2Fother.example", "/other.example"),
+    ] {
+        let mut browser = RIG.browser();
+        browser.send(Request::get("/account/a?b=%20;c").header("accept", "text/html"));
+        let line = format!("SESSION={}; Path=/", RIG.logged_in("returner").cookies["SESSION"]);
+        let login = Request::post("/login").answer_status(302).answer("Location", springs_choice);
+        assert_eq!(browser.send(login.answer("Set-Cookie", line)).header("location"), Some(expected));
+        assert_eq!(browser.cookies.keys().collect::<Vec<_>>(), ["SESSION"]);
+    }
+}
+
+#[test]
+fn no_spelling_gets_round_a_vault_or_a_restriction() {
+    for prefix in ["/app", "/hidden", "/less", "/few"] {
+        for path in [format!("{prefix};x/login"), prefix.to_uppercase(), format!("{prefix}%2Flogin")] {
+            Request::get(&path).send(RIG.edge.port).problem(400, "ambiguous-path");
+        }
+    }
 }
 
 #[test]

@@ -102,17 +102,3 @@ fn all_that_we_add_to_the_hash_is_string_attributes() {
         }
     });
 }
-
-#[test]
-fn a_session_in_another_encoding_names_the_setting() {
-    let rig = Setup::new("").namespace("my app:v2").start();
-    let mut browser = rig.browser();
-    for (field, value) in
-        [("creationTime", "1798210000000"), ("lastAccessedTime", "1798210000000"), ("maxInactiveInterval", "-1")]
-    {
-        rig.put("json-session", field, value.as_bytes());
-    }
-    browser.cookies.insert("SESSION".into(), "json-session".into());
-    assert!(browser.get("/").problem(500, "bad-configuration").contains("store.encoding"));
-    assert_eq!(rig.redis.keys("my app:v2:sessions:*").len(), 1);
-}

@@ -4,6 +4,8 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod admin;
+mod caching;
+mod clients;
 mod config;
 mod context;
 mod cookies;
@@ -14,10 +16,12 @@ mod layouts;
 mod lifetime;
 mod origins;
 mod races;
+mod stored;
 mod trust;
 mod updates;
 mod users;
 mod vault;
+mod vault_races;
 mod webhooks;
 
 use edge_session::codec::Encoding;

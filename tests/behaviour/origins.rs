@@ -1,5 +1,7 @@
 //! The hop over the network, which middleware does not have.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use edge_support::{Request, Rig, Server, Setup, free_port};
 use serde_json::json;
 
@@ -41,6 +43,58 @@ fn a_redirect_to_the_origins_own_address_names_the_public_one() {
 }
 
 #[test]
+fn every_header_that_names_the_origins_host_or_base_path_is_mapped() {
+    let rig = Rig::new("proxy.trusted_proxies = ['127.0.0.1']\n[[route]]\nprefix = '/app'\norigin = 'ORIGIN/base'");
+    for (name, sent, expected) in [
+        ("set-cookie", "a=/base; Path=/base; HttpOnly", "a=/base; Path=/; HttpOnly"),
+        ("set-cookie", "a=1; path=/base/app/; Domain=127.0.0.1", "a=1; Path=/app/"),
+        ("set-cookie", "a=1; Path=/basement; Domain=shop.example", "a=1; Path=/basement; Domain=shop.example"),
+        ("set-cookie", "SESSION=abc; Path=/base/", "SESSION=abc; Path=/"),
+        ("location", "ORIGIN/base/app/x", "PUBLIC/app/x"),
+        ("location", "PUBLIC/base/app/x?a", "PUBLIC/app/x?a"),
+        ("location", "PUBLIC/base/other", "PUBLIC/base/other"),
+        ("content-location", "/base/app/x.json", "/app/x.json"),
+        ("refresh", "5; URL=ORIGIN/base/app", "5; URL=PUBLIC/app"),
+        (
+            "link",
+            "</base/app/a.css>; rel=preload, <ORIGIN/base/app?p=2>; rel=next",
+            "</app/a.css>; rel=preload, <PUBLIC/app?p=2>; rel=next",
+        ),
+        ("hx-redirect", "/base/app", "/app"),
+        ("access-control-allow-origin", "ORIGIN", "PUBLIC"),
+        ("content-security-policy", "img-src ORIGIN; form-action 'self'", "img-src ORIGIN PUBLIC; form-action 'self'"),
+        ("reporting-endpoints", "main=\"ORIGIN/base/app/r\"", "main=\"PUBLIC/app/r\""),
+        ("etag", "/base/app", "/base/app"),
+    ] {
+        let fill =
+            |text: &str| text.replace("ORIGIN", &rig.origin.url()).replace("PUBLIC", "https://shop.example:8443");
+        let request = Request::get("/app").header("x-forwarded-host", "shop.example").header("x-forwarded-port", 8443);
+        let response = request.header("x-forwarded-proto", "https").answer(name, fill(sent)).send(rig.edge.port);
+        assert_eq!(response.header(name), Some(fill(expected).as_str()), "{sent}");
+    }
+}
+
+#[test]
+fn a_request_that_is_safe_to_repeat_survives_the_closing_of_an_idle_connection() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    // It hangs up on each request the first time, and on `/never` always.
+    let flaky = Server::start(|call| {
+        let answers = CALLS.fetch_add(1, Ordering::Relaxed) == 1 && call.request.target != "/never";
+        answers.then(|| call.answer(200, b"", ""))?
+    });
+    let rig = Setup::new("").variable("origin", &flaky.url()).start();
+    for (request, expected) in [
+        (Request::get("/"), (200, 2)),
+        (Request::new("DELETE", "/"), (200, 2)),
+        (Request::get("/never"), (502, 2)),
+        (Request::post("/"), (502, 1)),
+        (Request::new("PUT", "/").body("once"), (502, 1)),
+    ] {
+        assert_eq!((request.send(rig.edge.port).status, CALLS.swap(0, Ordering::Relaxed)), expected);
+    }
+}
+
+#[test]
 fn headers_of_one_connection_stay_on_it() {
     let rig = Rig::new("");
     let request = Request::get("/").header("keep-alive", "timeout=5").header("proxy-authorization", "Basic x");
@@ -65,11 +119,11 @@ fn an_origin_that_fails_or_stalls_gets_the_edges_answer() {
     let mut held = browser.hold(Request::get("/head"));
     held.client.message().unwrap().problem(504, "origin-too-slow");
 
-    let mut held = browser.hold(Request::get("/"));
+    let mut held = browser.hold(Request::post("/"));
     drop(held.origin);
     held.client.message().unwrap().problem(502, "origin-failed");
 
-    let mut held = browser.hold(Request::get("/"));
+    let mut held = browser.hold(Request::post("/"));
     held.origin.wire.write("not HTTP\r\n\r\n").unwrap();
     held.client.message().unwrap().problem(502, "origin-failed");
 

@@ -8,7 +8,8 @@ use serde_json::json;
 static RIG: LazyLock<Rig> = LazyLock::new(|| {
     Rig::new(
         "context.csrf = 'plain'\n\
-         [[route]]\nprefix = '/widget'\nallow = ['set', 'logout']\nattributes = ['theme']\nforward_cookie = false",
+         [[route]]\nprefix = '/widget'\nallow = ['set', 'logout']\nattributes = ['theme']\n\
+         [[route]]\nprefix = '/spring'\nattributes = ['theme']\nforward_cookie = true",
     )
 });
 
@@ -39,7 +40,8 @@ fn it_neither_sees_nor_sets_the_id() {
     let (mut browser, accomplice) = (RIG.logged_in("hidden"), RIG.logged_in("accomplice"));
     browser.cookies.insert("other".into(), "1".into());
     assert_eq!(browser.get("/widget").seen().header("cookie"), Some("other=1"));
-    for line in ["SESSION=ID", " SESSION =ID; Path=/", "=SESSION=ID"] {
+    assert!(browser.get("/spring").seen().header("cookie").unwrap().contains("SESSION="));
+    for line in ["SESSION=ID", "SESSION.next=/ID", "SESSION.late.0=ID", " SESSION =ID; Path=/", "=SESSION=ID"] {
         let response = browser.send(Request::get("/widget").answer("Set-Cookie", line.replace("ID", &accomplice.id())));
         assert_eq!(response.ok().header("set-cookie"), None);
     }

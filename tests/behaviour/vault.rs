@@ -2,24 +2,28 @@
 
 use std::sync::LazyLock;
 
-use edge_support::{Browser, Request, Rig, eventually};
+use edge_support::{Browser, Mode, Request, Rig, eventually};
+use serde_json::json;
+use sha2::{Digest, Sha256};
 
-static RIG: LazyLock<Rig> = LazyLock::new(|| {
+use crate::{age, encoding, number};
+
+pub static RIG: LazyLock<Rig> = LazyLock::new(|| {
     Rig::new("[[route]]\nprefix = '/app'\nvault = ['sid', 'pref']\n[[route]]\nprefix = '/all'\nvault = '*'")
 });
 
-fn setting(line: &str) -> Request {
+pub fn setting(line: &str) -> Request {
     Request::post("/app/login").answer("Set-Cookie", line)
 }
 
 /// The cookies that the origin gets, less the edge's own.
-fn replayed(browser: &Browser, path: &str) -> String {
+pub fn replayed(browser: &Browser, path: &str) -> String {
     let seen = browser.clone().get(path).ok().seen();
     let pairs = seen.header("cookie").unwrap_or_default().split("; ");
     pairs.filter(|pair| !pair.starts_with("SESSION=")).collect::<Vec<_>>().join("; ")
 }
 
-fn holding(line: &str) -> Browser {
+pub fn holding(line: &str) -> Browser {
     let mut browser = RIG.browser();
     browser.send(setting(line)).ok();
     browser
@@ -67,33 +71,99 @@ fn a_browsers_own_copy_is_dropped_in_any_spelling() {
 }
 
 #[test]
-fn a_login_changes_the_id_and_a_planted_one_gains_nothing() {
-    let mut browser = holding("sid=anonymous; Path=/");
-    let (planted, handle) = (browser.clone(), browser.handle());
-    assert_eq!(browser.send(setting("sid=anonymous; Path=/; Max-Age=600")).session_cookie(), None);
-    let held = planted.hold(setting("sid=planted; Path=/"));
-    browser.send(setting("sid=alice; Path=/"));
-    assert!(browser.id() != planted.id() && browser.handle() == handle);
-    assert_ne!(replayed(&planted, "/app"), "sid=alice");
-
-    let mut planter = planted.clone();
-    planter.accept(held.release());
-    assert_eq!([replayed(&browser, "/app"), replayed(&planter, "/app")], ["sid=alice", "sid=planted"]);
-    eventually("the planted id is dead", || planted.context().is_none());
+fn a_logout_counts_in_any_form_that_a_browser_takes() {
+    for attribute in [
+        "Expires=Thu, 01 Jan 1970 00:00:00 UTC",
+        "expires=Thursday, 01-Jan-70 00:00:01 +0000",
+        "Expires=Thu Jan  1 00:00:00 1970",
+        "Max-Age=-1; Expires=Fri, 31 Dec 9999 23:59:59 GMT",
+    ] {
+        let mut browser = holding("sid=1; Path=/");
+        browser.send(setting(&format!("sid=deleted; Path=/; {attribute}")));
+        assert_eq!(replayed(&browser, "/app"), "", "{attribute}");
+    }
 }
 
 #[test]
-fn parallel_requests_are_not_logged_out_by_a_changing_cookie() {
-    let mut browser = holding("sid=1; Path=/");
-    let (mut parallel, handle) = (browser.clone(), browser.handle());
-    let held = browser.hold(Request::get("/app").answer("Set-Cookie", "sid=2b; Path=/"));
-    browser.send(Request::get("/app").answer("Set-Cookie", "sid=2a; Path=/"));
-    let late = parallel.send(Request::get("/app").answer("Set-Cookie", "sid=2c; Path=/")).ok();
-    assert!(late.seen().header("cookie").unwrap().starts_with("sid=1;"));
-    assert_eq!((held.release().ok().header("set-cookie"), late.header("set-cookie")), (None, None));
-    assert_eq!((replayed(&browser, "/app"), browser.handle()), ("sid=2a".into(), handle));
+fn order_domains_and_same_site_are_a_browsers() {
+    let mut browser = RIG.browser();
+    let mut visit = |request: Request| {
+        let seen = browser.send(request.header("host", "www.shop.example")).ok().seen();
+        seen.header("cookie").unwrap_or_default().split("; SESSION").next().unwrap().to_owned()
+    };
+    let lines = [
+        "z=1; SameSite=Strict",
+        "a=1; SameSite=Lax",
+        "m=1; Domain=.SHOP.example",
+        "m=; Max-Age=0",
+        "x=1; Domain=other.example",
+        "y=1; Domain=example",
+    ];
+    visit(lines.iter().fold(Request::get("/all"), |request, line| request.answer("Set-Cookie", line)));
+    visit(Request::get("/all").answer("Set-Cookie", "z=2; SameSite=Strict"));
+    assert_eq!(visit(Request::get("/all")), "z=2; a=1; m=1");
+    let from_other_site = |to| Request::get("/all").header("sec-fetch-site", "cross-site").header("sec-fetch-dest", to);
+    assert_eq!([visit(from_other_site("document")), visit(from_other_site("image"))], ["a=1; m=1", "m=1"]);
+}
 
-    let before_logout = browser.clone();
-    browser.send(setting("sid=; Path=/; Max-Age=0"));
-    assert_eq!([replayed(&browser, "/app"), replayed(&before_logout, "/app")], ["", ""]);
+#[test]
+fn bytes_that_are_no_text_are_kept_as_they_are() {
+    let mut browser = RIG.browser();
+    browser.send(Request::get("/app").answer("Set-Cookie", b"sid=K\xf8ge")).ok();
+    // The origin shows a byte that is not UTF-8 as one replacement character, so the stored form is checked too.
+    assert_eq!(replayed(&browser, "/app"), "sid=K\u{fffd}ge");
+    assert!(
+        RIG.hash(&browser.id())
+            .values()
+            .filter_map(|b| encoding(&RIG).read_string(b))
+            .any(|text| text.contains("Køge"))
+    );
+}
+
+#[test]
+fn a_remember_me_cookie_outlives_the_browser_and_the_others_do_not() {
+    let remembering = || {
+        let mut browser = holding("sid=1; Path=/");
+        let response = browser.send(setting("pref=me; Path=/; Max-Age=2592000"));
+        assert!(response.session_cookie().unwrap().contains("Max-Age=34560000"));
+        assert!(
+            response
+                .all("set-cookie")
+                .iter()
+                .any(|line| line.starts_with("SESSION.open=") && !line.contains("Max-Age"))
+        );
+        assert_eq!(replayed(&browser, "/app"), "sid=1; pref=me");
+        browser
+    };
+    let mut reopened = remembering();
+    reopened.cookies.remove("SESSION.open");
+    reopened.get("/other");
+    assert_eq!((replayed(&reopened, "/app"), reopened.cookies.len()), ("pref=me".into(), 2));
+
+    let idle = remembering();
+    age(&RIG, &idle, "lastAccessedTime", 29 * 86_400_000);
+    assert_eq!([replayed(&idle, "/app"), replayed(&idle, "/app")], ["pref=me", "pref=me"]);
+
+    // Neither a logout nor a login at the edge leaves the session with its long life.
+    for request in [setting("pref=; Path=/; Max-Age=0"), Request::post("/").update(r#"{"login":{"user":"brief"}}"#)] {
+        let mut browser = remembering();
+        assert!(!browser.send(request).session_cookie().unwrap().contains("Max-Age"));
+        assert_eq!(number(&RIG, &browser.id(), "maxInactiveInterval"), 1800);
+    }
+    let response = RIG.logged_in("brief").send(setting("pref=dark; Path=/; Max-Age=2592000"));
+    assert!(!response.session_cookie().unwrap().contains("Max-Age"));
+}
+
+#[test]
+fn a_cookie_stored_in_format_1_is_replayed_and_can_be_deleted() {
+    let origin = if Mode::current() == Mode::Middleware { String::new() } else { RIG.origin.url() };
+    let field = format!("sessionAttr:edge.vault.{}", hex::encode(&Sha256::digest(format!("{origin}\nsid\n/"))[..12]));
+    let stored = json!({"origin": origin, "name": "sid", "value": "old", "path": "/", "expires": null});
+    for line in ["sid=; Path=/; Max-Age=0", "sid=; Path=/; Max-Age=0; Domain=shop.example"] {
+        let mut browser = RIG.browser_with(json!({"set": {"a": 1}}));
+        RIG.put(&browser.id(), &field, &encoding(&RIG).string(&stored.to_string()));
+        assert_eq!(replayed(&browser, "/app"), "sid=old");
+        browser.send(setting(line).header("host", "www.shop.example"));
+        assert_eq!(replayed(&browser, "/app"), "");
+    }
 }
