@@ -1,15 +1,16 @@
 //! Turns the origin's own address, where a response's headers name it, into the public one.
 //!
 //! The origin has another host than the browser sees, and may have a base path that the browser
-//! doesn't. Bodies are never changed.
+//! doesn't. Bodies are never changed, so a link in a page that has the base path is redirected.
 
-use http::header::{ORIGIN, SET_COOKIE};
-use http::{HeaderMap, HeaderValue};
+use http::header::{LOCATION, ORIGIN, SET_COOKIE};
+use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::set_cookie::{domain_matches, split_pair};
 use super::{Exchange, path};
 use crate::config::Url;
 use crate::header::Headers;
+use crate::message::{self, Reply, With};
 
 /// The headers whose whole value is one URL, which may be a bare path.
 const ONE_URL: [&str; 14] = [
@@ -61,6 +62,24 @@ pub fn publish_cookie(exchange: &Exchange, line: &[u8]) -> Vec<u8> {
     let mut parts = line.split(|byte| *byte == b';');
     let pair = parts.next().map(<[u8]>::to_vec);
     pair.into_iter().chain(parts.filter_map(attribute)).collect::<Vec<_>>().join(&b';')
+}
+
+/// The redirect for a request whose path starts with the origin's base path, as the links and forms
+/// in the origin's pages do. The public path then passes its own route's guards. A route whose
+/// prefix starts with the base path says that such a path is meant as it stands.
+pub fn redirect_link(exchange: &Exchange) -> Option<Reply> {
+    let origin = exchange.origin()?;
+    let public = public_path(exchange, origin, message::target(&exchange.request))?;
+    let is_meant = without_base(origin, &format!("/{}", exchange.route.prefix.join("/"))).is_some();
+    (!is_meant).then(|| message::empty(StatusCode::TEMPORARY_REDIRECT).with(LOCATION, public))
+}
+
+/// The path without the origin's base path, if it then leads back to that origin.
+fn public_path(exchange: &Exchange, origin: &Url, path: &str) -> Option<String> {
+    without_base(origin, path).filter(|public| {
+        let route = path::route(exchange.config, public.split(['?', '#']).next().unwrap_or_default());
+        route.is_ok_and(|route| route.origin.as_ref() == Some(origin))
+    })
 }
 
 /// Each method gives None for a text that needs no change.
@@ -118,12 +137,8 @@ impl Addresses<'_> {
             let base = if is_socket { client.base_url().replacen("http", "ws", 1) } else { client.base_url() };
             return Some(base + without_base(self.origin, path).as_deref().unwrap_or(path));
         }
-        // An app that is told the public host still puts its base path behind it. It may also mean
-        // another route's page, so the path is cut only if it then leads back to this origin.
-        let public = without_base(self.origin, path).filter(|public| {
-            let route = path::route(self.exchange.config, public.split(['?', '#']).next().unwrap_or_default());
-            route.is_ok_and(|route| route.origin.as_ref() == Some(self.origin))
-        })?;
+        // An app that is told the public host still puts its base path behind it.
+        let public = public_path(self.exchange, self.origin, path)?;
         (Url::parse(&client.base_url())?.authority == named).then(|| [scheme, "//", authority, &public].concat())
     }
 }

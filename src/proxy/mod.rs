@@ -138,7 +138,7 @@ impl<H: Host> Edge<H> {
 
     fn pass(&self, ticket: &mut Ticket<H>) -> Result<Forward, Box<Reply>> {
         let Ticket { exchange, visitor, .. } = ticket;
-        if let Some(reply) = guard::authorize(exchange, visitor) {
+        if let Some(reply) = address::redirect_link(exchange).or_else(|| guard::authorize(exchange, visitor)) {
             return Err(reply.into());
         }
         visitor.refresh(&self.store, exchange);
@@ -161,6 +161,9 @@ impl<H: Host> Ticket<'_, H> {
         let was_logged_in = visitor.is_logged_in();
         if let Err(problem) = visitor.obey(store, exchange, instructions, response.status, omitted).await {
             return Some(self.with_cookies(problem.report()));
+        }
+        if let Some(reply) = way_back::without_parameter(exchange, response.status) {
+            return Some(self.with_cookies(reply));
         }
         address::publish_headers(exchange, &mut response.headers);
         if !was_logged_in && visitor.is_logged_in() {

@@ -35,6 +35,20 @@ pub fn to_login(exchange: &Exchange, login_url: &str) -> Reply {
     reply.with(SET_COOKIE, carrier::cookie_line(exchange, WAY_BACK, &value, Some(REMEMBERED_SECONDS)))
 }
 
+/// A servlet app serves its generated login form only to a request with no query. Where the
+/// parameter gets a 404, this sends the browser to the bare `login_url`, and the cookie does its job.
+pub fn without_parameter(exchange: &Exchange, status: StatusCode) -> Option<Reply> {
+    if status != StatusCode::NOT_FOUND || !message::is_safe(&exchange.request.method) {
+        return None;
+    }
+    let login_url = exchange.config.routes.iter().find_map(|route| {
+        let url = route.login_url.as_ref()?;
+        let has_parameter = message::query(&exchange.request, &route.return_parameter).is_some();
+        (has_parameter && url == exchange.request.uri.path()).then_some(url)
+    })?;
+    Some(message::empty(StatusCode::FOUND).with(LOCATION, login_url.as_str()))
+}
+
 /// For the response that logged the visitor in, with its `Location` already made public.
 pub fn after_login(exchange: &Exchange, visitor: &mut Visitor, response: &mut http::response::Parts) {
     let mut cookies = carrier::own_cookies(&exchange.request.headers, &exchange.config.cookie);

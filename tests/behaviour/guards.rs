@@ -82,6 +82,9 @@ fn a_login_by_spring_ends_on_the_page_that_was_asked_for() {
         assert_eq!(browser.send(login.answer("Set-Cookie", line)).header("location"), Some(expected));
         assert_eq!(browser.cookies.keys().collect::<Vec<_>>(), ["SESSION"]);
     }
+    let not_found = |target| Request::get(target).answer_status(404).send(RIG.edge.port);
+    assert_eq!(not_found("/login?next=%2Faccount").header("location"), Some("/login"));
+    assert_eq!(["/login", "/other?next=%2F"].map(|target| not_found(target).status), [404, 404]);
 }
 
 #[test]

@@ -75,6 +75,19 @@ fn every_header_that_names_the_origins_host_or_base_path_is_mapped() {
 }
 
 #[test]
+fn a_link_with_the_base_path_is_redirected_and_then_guarded() {
+    let settings = "[[route]]\nprefix = '/admin'\nrequire = 'login'\n[[route]]\nprefix = '/app/real'";
+    let rig = Setup::new(settings).variable("origin", "ORIGIN/app").start();
+    for (path, public) in [("/app/login?a", "/login?a"), ("/app/admin", "/admin"), ("/app//other.example", "/other.example")] {
+        let response = Request::post(path).send(rig.edge.port);
+        assert_eq!((response.status, response.header("location")), (307, Some(public)));
+    }
+    for path in ["/apple", "/app/real/x"] {
+        assert_eq!(rig.browser().get(path).ok().seen().target, format!("/app{path}"));
+    }
+}
+
+#[test]
 fn a_request_that_is_safe_to_repeat_survives_the_closing_of_an_idle_connection() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     // It hangs up on each request the first time, and on `/never` always.

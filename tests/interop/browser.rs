@@ -59,11 +59,13 @@ impl Browser {
 
     pub(crate) fn log_in(&mut self, via: Via, user: &str, more: &[(&str, &str)]) -> Message {
         let token = self.csrf_token(via, "/login");
-        let response = self.post_form(
-            via,
-            "/login",
-            &[&[("username", user), ("password", "s3cret"), ("_csrf", &token)], more].concat(),
-        );
+        let page = self.get(via, "/login").body;
+        let action = page.split("action=\"").nth(1).unwrap().split('"').next().unwrap();
+        let fields = [&[("username", user), ("password", "s3cret"), ("_csrf", &token)], more].concat();
+        let mut response = self.post_form(via, action, &fields);
+        if response.status == 307 {
+            response = self.post_form(via, response.header("location").unwrap(), &fields);
+        }
         assert!(response.status == 302 && !response.header("location").unwrap().contains("error"), "{response:?}");
         response
     }
