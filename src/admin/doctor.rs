@@ -4,14 +4,12 @@ use futures::future::join_all;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::metrics::Figures;
 use super::sample::{self, Form};
-use crate::args;
 use crate::config::Url;
-use crate::events::{flags_of, webhook, with_key_events};
+use crate::events::{webhook, with_key_events};
 use crate::host::{Host, SendError};
 use crate::problem::Problem;
-use crate::store::Store;
+use crate::store::{Figures, Store};
 use crate::time::{self, MINUTE, Millis, SECOND};
 
 const MAX_SKEW: Millis = 2 * SECOND;
@@ -63,9 +61,8 @@ pub async fn examine<H: Host>(store: &Store<H>) -> Value {
 }
 
 async fn examine_redis<H: Host>(store: &Store<H>, report: &mut Report) -> Result<(), Problem> {
-    for node in store.redis.masters().await? {
-        let info = store.redis.call_node(&node, "INFO", &[]).await?;
-        let info = info.first().map_or("", |text| text.text());
+    for node in store.masters().await? {
+        let info = store.info(&node).await?;
         let field = |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
         report.add(
             "redis",
@@ -94,7 +91,7 @@ async fn examine_redis<H: Host>(store: &Store<H>, report: &mut Report) -> Result
         report.add("notifications", notifications(store, &node).await);
     }
     sessions(store, report).await?;
-    let figures = Figures::read(store).await?;
+    let figures = store.figures().await?;
     report.add("sweep", sweep(store, &figures));
     if store.config.events.webhook.is_some() {
         report.add(
@@ -140,11 +137,9 @@ async fn sessions<H: Host>(store: &Store<H>, report: &mut Report) -> Result<(), 
 
 async fn clock<H: Host>(store: &Store<H>, node: &str) -> (Status, String) {
     let before = time::now();
-    let reply = store.redis.call_node(node, "TIME", &[]).await.unwrap_or_default();
-    let [Some(seconds), Some(micros)] = [0, 1].map(|item| reply.get(item)?.int()) else {
+    let Some(theirs) = store.clock(node).await else {
         return (Status::Warning, format!("{node} does not tell its time"));
     };
-    let theirs = seconds.saturating_mul(SECOND) + micros / 1000;
     match theirs - theirs.clamp(before.min(time::now()), time::now()) {
         skew if skew.abs() > MAX_SKEW => (
             Status::Warning,
@@ -156,10 +151,8 @@ async fn clock<H: Host>(store: &Store<H>, node: &str) -> (Status, String) {
 
 async fn notifications<H: Host>(store: &Store<H>, node: &str) -> (Status, String) {
     let database = store.config.store.url.database;
-    let listeners =
-        store.redis.call_node(node, "PUBSUB", &args!["NUMSUB", format!("__keyevent@{database}__:expired")]).await;
     let late = "so endings wait for the sweep";
-    match (flags_of(store, node).await, listeners.ok().and_then(|reply| reply.get(1)?.int())) {
+    match (store.key_event_flags(node).await, store.expiry_listeners(node).await) {
         (Err(_), _) => (
             Status::Warning,
             format!("{node} refuses CONFIG: see that notify-keyspace-events has Egx, or endings wait for the sweep"),

@@ -4,68 +4,18 @@
 use std::fmt::Write;
 
 use http::StatusCode;
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::args;
 use crate::host::Host;
-use crate::layout::keys::name;
-use crate::layout::plan::Command;
+use crate::layout::ledger::queries::EVENT_TYPES;
 use crate::message::{self, Reply};
 use crate::problem::Problem;
 use crate::store::Store;
-use crate::time::{self, DAY, MINUTE, Millis};
+use crate::time::{self, DAY, Millis};
 
-const EVENT_TYPES: [&str; 4] = ["created", "login", "deleted", "expired"];
-
-#[derive(Serialize)]
-pub(super) struct Figures {
-    pub live: i64,
-    #[serde(skip)]
-    events: [i64; 4],
-    /// Sessions past their time that no sweep has ended yet, and how late the oldest is.
-    pub overdue: i64,
-    pub sweep_lag: Millis,
-    pub swept_at: Option<Millis>,
-    pub webhooks_pending: i64,
-    pub webhook_lag: Millis,
-    pub webhooks_failed: i64,
-}
-
-impl Figures {
-    pub async fn read<H: Host>(store: &Store<H>) -> Result<Self, Problem> {
-        let now = time::now();
-        let read = |command, key, arguments| Command::new(command, &store.keys.ledger(key), arguments);
-        let counts = EVENT_TYPES.iter().chain(&["swept_at"]).map(|field| field.as_bytes().to_vec());
-        let replies = store
-            .read(&[
-                read("ZCOUNT", name::DUE, args![format!("({now}"), "+inf"]),
-                read("ZCOUNT", name::DUE, args!["-inf", now.to_string()]),
-                read("ZRANGE", name::DUE, args!["0", "0", "WITHSCORES"]),
-                read("ZCARD", name::OUTBOX, args![]),
-                read("ZRANGE", name::OUTBOX, args!["0", "0", "WITHSCORES"]),
-                read("XLEN", name::FAILED, args![]),
-                read("HMGET", name::STATS, counts.collect()),
-            ])
-            .await?;
-        let number = |reply: usize, item: usize| replies.get(reply)?.get(item)?.int();
-        let count = |reply| number(reply, 0).unwrap_or(0);
-        let lag = |reply| number(reply, 1).map_or(0, |due| (now - due).max(0));
-        Ok(Self {
-            live: count(0),
-            overdue: count(1),
-            sweep_lag: lag(2),
-            webhooks_pending: count(3),
-            webhook_lag: lag(4),
-            webhooks_failed: count(5),
-            events: [0, 1, 2, 3].map(|item| number(6, item).unwrap_or(0)),
-            swept_at: number(6, 4),
-        })
-    }
-}
-
+/// The figures in Prometheus's text format.
 pub async fn prometheus<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
-    let figures = Figures::read(store).await?;
+    let figures = store.figures().await?;
     let seconds = |length: Millis| length as f64 / 1000.0;
     let gauges = [
         ("live_sessions", "Sessions that the edge has seen and that are not past their time.", figures.live as f64),
@@ -91,16 +41,11 @@ pub async fn prometheus<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
 
 /// The figures, and the events of each minute of the last day that had any.
 pub async fn stats<H: Host>(store: &Store<H>) -> Result<Value, Problem> {
-    let (figures, now) = (Figures::read(store).await?, time::now());
-    let days = store.read_hashes(&[now - DAY, now].map(|at| store.keys.activity(at))).await?;
+    let (figures, now) = (store.figures().await?, time::now());
     let mut minutes = std::collections::BTreeMap::new();
-    for (field, count) in days.iter().flatten() {
-        let (minute, kind) = field.split_once(':').unwrap_or_default();
-        let at = minute.parse().map_or(0, |minute: Millis| minute.saturating_mul(MINUTE));
-        if at > now - DAY {
-            let empty = || json!({"at": at, "created": 0, "login": 0, "deleted": 0, "expired": 0});
-            minutes.entry(at).or_insert_with(empty)[kind] = serde_json::from_slice(count).unwrap_or_default();
-        }
+    for (at, kind, count) in store.activity(now).await?.into_iter().filter(|(at, ..)| *at > now - DAY) {
+        let empty = || json!({"at": at, "created": 0, "login": 0, "deleted": 0, "expired": 0});
+        minutes.entry(at).or_insert_with(empty)[kind] = count.into();
     }
     let mut stats = json!(figures);
     stats["now"] = now.into();

@@ -18,11 +18,9 @@ use http::StatusCode;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
-use crate::args;
 use crate::events::{self, webhook};
 use crate::host::Host;
-use crate::layout::keys::{CLOCK_CHANNEL, name};
-use crate::layout::plan::{Command, Phase, Plan};
+use crate::layout::ledger::queries::Stream;
 use crate::message::{self, Head, Reply, With};
 use crate::problem::{Kind, Problem};
 use crate::proxy::signing;
@@ -78,8 +76,8 @@ async fn route<H: Host>(
         ("DELETE", ["sessions", handle]) => return sessions::revoke(store, handle).await,
         ("GET", ["users", user, "sessions"]) => sessions::of_user(store, &decode(user)?, request).await?,
         ("DELETE", ["users", user, "sessions"]) => json!({"revoked": store.revoke_user(&decode(user)?).await?}),
-        ("GET", ["events"]) => streams::page(store, name::EVENTS, "events", request).await?,
-        ("GET", ["webhooks", "failed"]) => streams::page(store, name::FAILED, "failures", request).await?,
+        ("GET", ["events"]) => streams::page(store, Stream::Events, "events", request).await?,
+        ("GET", ["webhooks", "failed"]) => streams::page(store, Stream::FailedDeliveries, "failures", request).await?,
         ("GET", ["stats"]) => metrics::stats(store).await?,
         ("GET", ["metrics"]) => return metrics::prometheus(store).await,
         ("GET", ["doctor"]) => doctor::examine(store).await,
@@ -118,11 +116,6 @@ async fn ready<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
     if store.config.events.webhook.is_some() {
         webhook::key(&variables.webhook_secret)?;
     }
-    let mut plan = Plan::new(store.keys.ledger(name::STATS));
-    let now = crate::time::now().to_string();
-    let write = Command::new("HSET", &plan.home, args!["ready_at", now]);
-    let wake = Command::new("@publish", &plan.home, args![CLOCK_CHANNEL, now]);
-    plan.add(Phase::Ledger, vec![write, wake]);
-    store.commit(plan).await?;
+    store.commit(store.planner().readiness()).await?;
     Ok(message::json(&json!({"status": "ready"})))
 }

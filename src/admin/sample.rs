@@ -2,20 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::args;
 use crate::config::{ENCODINGS, LAYOUTS, Layout, StoreConfig};
 use crate::host::Host;
-use crate::layout::keys::Keys;
-use crate::layout::plan::Command;
 use crate::problem::Problem;
-use crate::redis::Value;
-use crate::session::{Session, SessionId};
 use crate::store::Store;
-
-const SCANS_A_NODE: usize = 20;
-/// So that the edge's own sessions can't crowd out those of a Spring app that it is missing.
-const SESSIONS_A_NAMESPACE: usize = 100;
-const MAX_NAMESPACES: usize = 10;
 
 /// Where several layouts or encodings would give the same bytes, the configured one is named.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -47,31 +37,13 @@ impl Form {
 /// How many live sessions of each form were met.
 pub async fn forms<H: Host>(store: &Store<H>) -> Result<BTreeMap<Form, usize>, Problem> {
     let mut forms = BTreeMap::new();
-    for (namespace, ids) in scan(store).await? {
-        let mut found = StoreConfig { namespace, layout: Layout::IndexedSorted, ..store.config.store.clone() };
-        let keys = Keys::new(&found);
-        let names: Vec<_> = ids.iter().map(|id| keys.hash(id)).collect();
-        let (mut sessions, mut probes) = (Vec::new(), Vec::new());
-        for (id, hash) in ids.into_iter().zip(store.read_hashes(&names).await?) {
-            if let Ok(Some(session)) = Session::read(id, hash, &store.config.store)
-                && session.interval > 0
-                && store.is_live(&session)
-            {
-                probes.extend([
-                    Command::new("EXISTS", &keys.expires(&session.id), args![]),
-                    Command::new("ZSCORE", &keys.sorted(), vec![session.encoding().string(session.id.reveal())]),
-                    Command::new("EXISTS", &keys.indexes_of(&session.id), args![]),
-                ]);
-                sessions.push((session.encoding(), session.identity.index_name.is_some()));
-            }
-        }
-        let replies = store.read(&probes).await?;
-        let seen: Vec<_> = replies.iter().map(|reply| !matches!(reply[..], [Value::Nil | Value::Int(0)])).collect();
+    for (namespace, sample) in store.sample().await? {
         // A session with no user is the same on both sorted layouts, so one with a user decides.
-        let any_index_list = seen.as_chunks().0.iter().any(|[_, _, has_indexes]| *has_indexes);
-        let any_user = sessions.iter().any(|(_, has_user)| *has_user);
-        for ((encoding, _), [has_expiry_key, is_sorted, _]) in sessions.iter().zip(seen.as_chunks().0) {
-            let possible: &[Layout] = match (has_expiry_key, is_sorted) {
+        let any_index_list = sample.iter().any(|traces| traces.has_index_list);
+        let any_user = sample.iter().any(|traces| traces.session.identity.index_name.is_some());
+        let mut found = StoreConfig { namespace, ..store.config.store.clone() };
+        for traces in sample {
+            let possible: &[Layout] = match (traces.has_expiry_key, traces.is_in_sorted_set) {
                 (false, _) => &[Layout::Plain, Layout::Reactive],
                 (true, false) => &[Layout::Indexed],
                 _ if any_index_list => &[Layout::ReactiveIndexed],
@@ -80,34 +52,9 @@ pub async fn forms<H: Host>(store: &Store<H>) -> Result<BTreeMap<Form, usize>, P
             };
             let configured = store.config.store.layout;
             found.layout = if possible.contains(&configured) { configured } else { possible[0] };
-            found.encoding = *encoding;
+            found.encoding = traces.session.encoding();
             *forms.entry(Form::of(&found)).or_default() += 1;
         }
     }
     Ok(forms)
-}
-
-async fn scan<H: Host>(store: &Store<H>) -> Result<BTreeMap<String, Vec<SessionId>>, Problem> {
-    let mut namespaces = BTreeMap::<_, Vec<_>>::new();
-    for node in store.redis.masters().await? {
-        let mut cursor = "0".to_owned();
-        for _ in 0..SCANS_A_NODE {
-            let scan = args![cursor, "MATCH", "*:sessions:*", "COUNT", "1000", "TYPE", "hash"];
-            let reply = store.redis.call_node(&node, "SCAN", &scan).await?;
-            for key in reply.iter().skip(1) {
-                if let Some((namespace, id)) = key.text().rsplit_once(":sessions:")
-                    && let Some(id) = SessionId::parse(id)
-                    && (namespaces.len() < MAX_NAMESPACES || namespaces.contains_key(namespace))
-                {
-                    let ids = namespaces.entry(namespace.to_owned()).or_default();
-                    ids.extend((ids.len() < SESSIONS_A_NAMESPACE).then_some(id));
-                }
-            }
-            cursor = reply.first().map_or("0", Value::text).to_owned();
-            if cursor == "0" {
-                break;
-            }
-        }
-    }
-    Ok(namespaces)
 }

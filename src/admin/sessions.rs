@@ -4,10 +4,8 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::page::Page;
-use crate::args;
 use crate::config::Member;
 use crate::host::Host;
-use crate::layout::keys::name;
 use crate::message::{self, Head, Reply};
 use crate::problem::{Kind, Problem};
 use crate::session::attribute::{self, CLIENT};
@@ -19,10 +17,7 @@ use crate::store::{self, Requester, Store, Visit};
 /// Newest first. A page is short where sessions have ended that no sweep has removed yet.
 pub async fn list<H: Host>(store: &Store<H>, request: &Head) -> Result<Value, Problem> {
     let page = Page::of(request, is_handle)?;
-    let from = page.cursor.as_ref().map_or("+".to_owned(), |cursor| format!("({cursor}"));
-    let range = args![from, "-", "LIMIT", "0", (page.limit + 1).to_string()];
-    let reply = store.read_one("ZREVRANGEBYLEX", &store.keys.ledger(name::HANDLES), range).await?;
-    let mut handles: Vec<_> = reply.iter().filter_map(|member| Handle::parse(member.text())).collect();
+    let mut handles = store.handles(page.cursor.as_deref(), page.limit + 1).await?;
     let next = page.cut(&mut handles, Handle::as_str);
     let mut sessions = Vec::new();
     for entry in store.entries(&handles).await? {
@@ -33,7 +28,7 @@ pub async fn list<H: Host>(store: &Store<H>, request: &Head) -> Result<Value, Pr
 
 pub async fn of_user<H: Host>(store: &Store<H>, user: &str, request: &Head) -> Result<Value, Problem> {
     let page = Page::of(request, is_handle)?;
-    let mut sessions = store.noted_sessions_of(user).await?;
+    let mut sessions = store.tracked_sessions_of(user).await?;
     sessions.retain(|session| page.cursor.as_deref().is_none_or(|cursor| session.handle.as_str() < cursor));
     sessions.sort_by(|a, b| b.handle.cmp(&a.handle));
     let next = page.cut(&mut sessions, |session| session.handle.as_str());

@@ -5,14 +5,14 @@
 
 mod notify;
 mod reaper;
+mod reconcile;
 mod schedule;
-mod settle;
 mod spring_index;
 mod sweep;
 pub mod webhook;
 
-pub use self::notify::{flags_of, with_key_events};
+pub use self::notify::with_key_events;
 pub use self::reaper::{KeyEvent, may_concern_a_session, on_key_event};
+pub use self::reconcile::record_ending;
 pub use self::schedule::run_schedule;
-pub use self::settle::note_ending;
 pub use self::sweep::{Swept, sweep};

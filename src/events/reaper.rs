@@ -1,17 +1,16 @@
 //! Answers Redis's word that a key expired or was deleted.
 
-use super::settle::{Batch, IfGone};
-use crate::args;
+use super::reconcile::{Batch, IfGone};
 use crate::host::Host;
-use crate::layout::RENAME_TAKES;
-use crate::layout::plan::{Phase, Plan};
-use crate::session::{Handle, Reason, Session, SessionId};
+use crate::layout::ledger::RENAME_TAKES;
+use crate::session::{Reason, Session, SessionId};
 use crate::store::{Error, Store};
 use crate::time::Millis;
 
 /// Spring's logout deletes the expiry key first and marks the hash a moment later.
 const SECOND_LOOKS: [Millis; 3] = [20, 80, 400];
 
+/// The two key events that can mean the end of a session.
 #[derive(Clone, Copy, PartialEq)]
 pub enum KeyEvent {
     Expired,
@@ -23,8 +22,9 @@ pub fn may_concern_a_session(key: &str) -> bool {
     key.contains(":sessions:") && !key.ends_with('}')
 }
 
+/// Writes the ending of the key's session, if its hash shows that it has ended.
 pub async fn on_key_event<H: Host>(store: &Store<H>, event: KeyEvent, key: &str) -> Result<(), Error> {
-    let Some(id) = store.keys.session_of(key) else {
+    let Some(id) = store.session_of_key(key) else {
         return Ok(());
     };
     let hash = look(store, event, &id).await?;
@@ -33,15 +33,12 @@ pub async fn on_key_event<H: Host>(store: &Store<H>, event: KeyEvent, key: &str)
         Some((_, None)) => return Ok(()),
         Some((session, Some(_))) if session.is_adopted => Some(session.handle.clone()),
         Some((session, Some(reason))) => {
-            batch.retire(&id, planner.end(session, reason), false);
+            batch.add_ending(&id, planner.end(session, reason), false);
             None
         }
-        None => {
-            let reply = store.read_one("GET", &store.keys.handle_of(&id), args![]).await?;
-            reply.first().and_then(|handle| Handle::parse(handle.text()))
-        }
+        None => store.handle_of(&id).await?,
     };
-    for entry in store.entries_to_settle(handle.as_slice()).await? {
+    for entry in store.entries_with_data(handle.as_slice()).await? {
         let is_gone = matches!(entry.hash, Ok(None));
         match event {
             // The handle has moved on, perhaps to an id that Spring is changing right now.
@@ -50,14 +47,10 @@ pub async fn on_key_event<H: Host>(store: &Store<H>, event: KeyEvent, key: &str)
                 let reason = entry.record.ending.unwrap_or(Reason::External);
                 batch.add(planner.postpone(&entry.record, RENAME_TAKES, Some(reason)));
             }
-            KeyEvent::Deleted => batch.settle(store, entry, IfGone::Deleted, false),
-            KeyEvent::Expired => batch.settle(store, entry, IfGone::ExpiredAt(planner.now), false),
+            KeyEvent::Deleted => batch.reconcile(store, entry, IfGone::Deleted, false),
+            KeyEvent::Expired => batch.reconcile(store, entry, IfGone::ExpiredAt(planner.now), false),
         }
-        if let Some(wake) = planner.wake() {
-            let mut plan = Plan::new(wake.key.clone());
-            plan.add(Phase::Ledger, vec![wake]);
-            batch.add(plan);
-        }
+        planner.wake_reaper().into_iter().for_each(|plan| batch.add(plan));
     }
     batch.run(store).await.map(drop)
 }

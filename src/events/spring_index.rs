@@ -3,14 +3,11 @@
 //! A live session is never ended on an index's word, and a missing hash ends nothing here: Spring
 //! leaves a session's old id in the index when it changes it.
 
-use super::settle::{Batch, IfGone};
+use super::reconcile::{Batch, IfGone};
 use super::sweep::{Pass, Walk};
-use crate::args;
 use crate::config::ExpiryIndex;
 use crate::host::Host;
-use crate::layout::keys::name;
-use crate::layout::plan::{Command, Plan};
-use crate::redis::Value;
+use crate::layout::ledger::queries::{Milestone, Schedule};
 use crate::session::{SessionId, encoding};
 use crate::store::Error;
 use crate::time::{DAY, HOUR, MINUTE, Millis};
@@ -23,7 +20,7 @@ pub(super) async fn walk<H: Host>(pass: &mut Pass<'_, H>) -> Result<(), Error> {
         None => Ok(()),
         Some(ExpiryIndex::Buckets) => walk_buckets(pass).await,
         Some(ExpiryIndex::Sorted) => {
-            let mut walk = Walk::new(pass.store.keys.sorted(), pass.started);
+            let mut walk = Walk::new(Schedule::Springs, pass.started);
             while let Some(members) = pass.next(&mut walk).await? {
                 tidy(pass, members.iter().map(|(member, _)| member), "").await?;
             }
@@ -34,18 +31,11 @@ pub(super) async fn walk<H: Host>(pass: &mut Pass<'_, H>) -> Result<(), Error> {
 
 async fn walk_buckets<H: Host>(pass: &mut Pass<'_, H>) -> Result<(), Error> {
     let (store, now) = (pass.store, pass.started);
-    let stats = store.keys.ledger(name::STATS);
-    let reached = store.command("HGET", &stats, args!["buckets_at"]).await?;
-    let reached = reached.first().and_then(Value::int).unwrap_or(now - HOUR);
+    let reached = store.milestone(Milestone::BucketsWalked).await?.unwrap_or(now - HOUR);
     let minutes = (reached.clamp(now - DAY, now) - LOOK_BACK) / MINUTE..=now / MINUTE;
-    let buckets: Vec<_> = minutes.map(|minute| store.keys.bucket(minute * MINUTE)).collect();
-    let probes: Vec<_> = buckets.iter().map(|key| Command::new("EXISTS", key, args![])).collect();
-    let batch = store.config.events.sweep_batch.to_string();
-
-    for (bucket, exists) in buckets.iter().zip(store.read(&probes).await?) {
-        while exists == [Value::Int(1)] {
-            let members = store.command("SRANDMEMBER", bucket, args![batch]).await?;
-            let members: Vec<_> = members.into_iter().map(Value::into_bytes).collect();
+    for minute in store.minutes_with_buckets(minutes.map(|minute| minute * MINUTE).collect()).await? {
+        loop {
+            let members = store.bucket_members(minute, store.config.events.sweep_batch).await?;
             if members.is_empty() {
                 break;
             }
@@ -53,11 +43,10 @@ async fn walk_buckets<H: Host>(pass: &mut Pass<'_, H>) -> Result<(), Error> {
                 return Ok(());
             }
             tidy(pass, members.iter(), "expires:").await?;
-            store.command("SREM", bucket, members).await?;
+            store.leave_bucket(minute, members).await?;
         }
     }
-    store.command("HSET", &stats, args!["buckets_at", now.to_string()]).await?;
-    Ok(())
+    store.set_milestone(Milestone::BucketsWalked, now).await
 }
 
 async fn tidy<H: Host>(
@@ -76,20 +65,18 @@ async fn tidy<H: Host>(
         match hash.as_ref().map(|s| (s, s.ending(planner.now, &store.config.session))) {
             Some((session, None)) => batch.add(planner.relist(session)),
             Some((session, Some(reason))) if !session.is_adopted => {
-                batch.retire(id, planner.end(session, reason), false);
+                batch.add_ending(id, planner.end(session, reason), false);
             }
             dead => {
-                let mut plan = Plan::new(store.keys.hash(id));
                 let name = dead.and_then(|(session, _)| session.identity.index_name.as_deref());
-                planner.unindex(&mut plan, id, name, None);
-                batch.retire(id, plan, false);
+                batch.add_ending(id, planner.delist(id, name), false);
                 ours.extend(dead.map(|(session, _)| session.handle.clone()));
             }
         }
     }
-    for entry in store.entries_to_settle(&ours).await? {
+    for entry in store.entries_with_data(&ours).await? {
         if matches!(entry.hash, Ok(Some(_))) {
-            batch.settle(store, entry, IfGone::Deleted, false);
+            batch.reconcile(store, entry, IfGone::Deleted, false);
         }
     }
     pass.swept.ended += batch.run(store).await?;

@@ -7,17 +7,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use serde::Serialize;
 
-use super::settle::{Batch, IfGone};
+use super::reconcile::{Batch, IfGone};
 use super::{notify, spring_index};
-use crate::args;
 use crate::host::Host;
 use crate::layout::Planner;
-use crate::layout::keys::name;
-use crate::redis::Value;
+use crate::layout::ledger::queries::{Milestone, Schedule};
 use crate::session::Handle;
 use crate::store::{Error, Store};
 use crate::time::{self, Millis, SECOND};
 
+/// What one sweep did.
 #[derive(Serialize)]
 pub struct Swept {
     /// Sessions that this sweep wrote the ending event of.
@@ -26,6 +25,7 @@ pub struct Swept {
     pub finished: bool,
 }
 
+/// Ends the sessions that are due. Any number of sweeps may run at once.
 pub async fn sweep<H: Host>(store: &Store<H>) -> Result<Swept, Error> {
     if store.config.events.configure_redis {
         notify::configure(store).await;
@@ -40,13 +40,13 @@ pub async fn sweep<H: Host>(store: &Store<H>) -> Result<Swept, Error> {
     if store.is_cluster() {
         pass.repair().await?;
     }
-    pass.settle_due().await?;
+    pass.reconcile_due().await?;
     spring_index::walk(&mut pass).await?;
-    let stats = store.keys.ledger(name::STATS);
-    store.command("HSET", &stats, args!["swept_at", started.to_string()]).await?;
+    store.set_milestone(Milestone::Swept, started).await?;
     Ok(pass.swept)
 }
 
+/// A sweep under way.
 pub(super) struct Pass<'a, H: Host> {
     pub store: &'a Store<H>,
     pub started: Millis,
@@ -56,7 +56,7 @@ pub(super) struct Pass<'a, H: Host> {
 
 /// A walk over what is due in a sorted set, from which the walker removes as it goes.
 pub(super) struct Walk {
-    key: String,
+    schedule: Schedule,
     until: Millis,
     /// Members that stay however often they are handled must not hide those behind them.
     stuck: usize,
@@ -64,8 +64,8 @@ pub(super) struct Walk {
 }
 
 impl Walk {
-    pub fn new(key: String, until: Millis) -> Self {
-        Self { key, until, stuck: 0, last: BTreeSet::new() }
+    pub fn new(schedule: Schedule, until: Millis) -> Self {
+        Self { schedule, until, stuck: 0, last: BTreeSet::new() }
     }
 }
 
@@ -77,42 +77,35 @@ impl<H: Host> Pass<'_, H> {
 
     /// The next members and their scores, or None at the end of the set or of the budget.
     pub async fn next(&mut self, walk: &mut Walk) -> Result<Option<Vec<(Vec<u8>, Millis)>>, Error> {
-        let [until, stuck, batch] = [walk.until, walk.stuck as i64, self.store.config.events.sweep_batch as i64]
-            .map(|number| number.to_string());
-        let range = args!["-inf", until, "WITHSCORES", "LIMIT", stuck, batch];
-        let mut reply = self.store.command("ZRANGEBYSCORE", &walk.key, range).await?.into_iter();
-        let mut members = Vec::new();
-        while let (Some(member), Some(score)) = (reply.next().map(Value::into_bytes), reply.next()) {
-            members.push((member, score.int().unwrap_or(0)));
-        }
+        let batch = self.store.config.events.sweep_batch;
+        let members = self.store.scheduled(walk.schedule, walk.until, walk.stuck, batch).await?;
         walk.stuck += members.iter().filter(|(member, _)| walk.last.contains(member)).count();
         walk.last = members.iter().map(|(member, _)| member.clone()).collect();
         Ok((!members.is_empty() && self.has_time()).then_some(members))
     }
 
-    async fn settle_due(&mut self) -> Result<(), Error> {
-        let store = self.store;
-        let mut walk = Walk::new(store.keys.ledger(name::DUE), self.started);
+    async fn reconcile_due(&mut self) -> Result<(), Error> {
+        let mut walk = Walk::new(Schedule::Due, self.started);
         while let Some(members) = self.next(&mut walk).await? {
             // In halves, so that Redis can work on one while the other is planned.
             let halves = members.chunks(members.len().div_ceil(2));
-            for ended in join_all(halves.map(|half| self.settle(half))).await {
+            for ended in join_all(halves.map(|half| self.reconcile(half))).await {
                 self.swept.ended += ended?;
             }
         }
         Ok(())
     }
 
-    async fn settle(&self, members: &[(Vec<u8>, Millis)]) -> Result<usize, Error> {
+    async fn reconcile(&self, members: &[(Vec<u8>, Millis)]) -> Result<usize, Error> {
         let store = self.store;
         let due = members.iter().filter_map(|(m, at)| Some((Handle::parse(str::from_utf8(m).ok()?)?, *at)));
         let due: Vec<_> = due.collect();
         let handles: Vec<_> = due.iter().map(|(handle, _)| handle.clone()).collect();
         let mut due: BTreeMap<_, _> = due.into_iter().collect();
         let mut batch = Batch::default();
-        for entry in store.entries_to_settle(&handles).await? {
+        for entry in store.entries_with_data(&handles).await? {
             let at = due.remove(&entry.record.handle).unwrap_or(self.started);
-            batch.settle(store, entry, IfGone::ExpiredAt(at), false);
+            batch.reconcile(store, entry, IfGone::ExpiredAt(at), false);
         }
         due.keys().for_each(|handle| batch.add(store.planner().forget(handle)));
         batch.run(store).await
@@ -121,19 +114,18 @@ impl<H: Host> Pass<'_, H> {
     /// Finishes the writes of an edge that died between a guarded part and its follow-ups.
     async fn repair(&mut self) -> Result<(), Error> {
         let store = self.store;
-        let unfinished = store.keys.ledger(name::UNFINISHED);
         let longest_write = 2 * SECOND + 10 * store.config.store.timeout;
-        let mut walk = Walk::new(unfinished.clone(), self.started - longest_write);
+        let mut walk = Walk::new(Schedule::Unfinished, self.started - longest_write);
         while let Some(members) = self.next(&mut walk).await? {
             let marks: Vec<_> = members.into_iter().map(|(mark, _)| mark).collect();
             let handles = marks.iter().filter_map(|mark| Planner::marked(str::from_utf8(mark).ok()?));
             let handles: Vec<_> = handles.collect::<BTreeSet<_>>().into_iter().collect();
             let mut batch = Batch::default();
-            for entry in store.entries_to_settle(&handles).await? {
-                batch.settle(store, entry, IfGone::Deleted, true);
+            for entry in store.entries_with_data(&handles).await? {
+                batch.reconcile(store, entry, IfGone::Deleted, true);
             }
             self.swept.ended += batch.run(store).await?;
-            store.command("ZREM", &unfinished, marks).await?;
+            store.unschedule(Schedule::Unfinished, marks).await?;
         }
         Ok(())
     }

@@ -8,33 +8,24 @@ use futures::future::join_all;
 use hmac::{Hmac, Mac};
 use http::Method;
 use serde::Serialize;
-use serde_json::{Value, json};
 use sha2::Sha256;
 
 use crate::config::{self, Url};
 use crate::host::Host;
-use crate::layout::keys::name;
-use crate::layout::plan::{Command, Condition, Phase, Plan};
+use crate::layout::ledger::outbox::{Fate, Letter};
+use crate::log;
 use crate::store::{Error, Store};
 use crate::time::{self, Millis, SECOND};
-use crate::{args, log};
 
 const AT_ONCE: usize = 32;
 /// With the sweep's default budget and one slow answer, this fits a host's limit of 30 s.
 const BUDGET: Millis = 5 * SECOND;
-const MAX_FAILED: &str = "10000";
 
+/// How the attempts of one round went.
 #[derive(Default, Serialize)]
 pub struct Delivered {
     pub delivered: usize,
     pub failed: usize,
-}
-
-struct Letter {
-    id: String,
-    event: Vec<u8>,
-    /// Before this one.
-    attempts: usize,
 }
 
 /// The key in `webhook_secret`.
@@ -44,6 +35,7 @@ pub fn key(secret: &str) -> Result<Vec<u8>, config::Error> {
         .ok_or_else(|| config::variable("webhook_secret", "whsec_ and the Base64 of 16 or more random bytes"))
 }
 
+/// Tries the deliveries that are due, for a few seconds at most.
 pub async fn deliver<H: Host>(store: &Store<H>) -> Result<Delivered, Error> {
     let mut tally = Delivered::default();
     let Some(url) = &store.config.events.webhook else {
@@ -51,7 +43,8 @@ pub async fn deliver<H: Host>(store: &Store<H>) -> Result<Delivered, Error> {
     };
     let started = time::now();
     while time::now() < started + BUDGET {
-        let letters = lease(store, started).await?;
+        let lease_ends = time::now() + 2 * BUDGET + store.config.events.webhook_timeout;
+        let letters = store.lease_letters(started, AT_ONCE, lease_ends).await?;
         // A session's events go one after the other, so that a healthy receiver sees them in order.
         let mut sessions = std::collections::BTreeMap::<_, Vec<_>>::new();
         for letter in &letters {
@@ -69,7 +62,7 @@ pub async fn deliver<H: Host>(store: &Store<H>) -> Result<Delivered, Error> {
         for (letter, result) in join_all(threads).await.into_iter().flatten() {
             tally.delivered += usize::from(matches!(result, Some(Ok(()))));
             tally.failed += usize::from(matches!(result, Some(Err(_))));
-            plans.push(conclude(store, letter, result));
+            plans.push(store.planner().release(letter, fate(letter, result, &store.config.events.webhook_retries)));
         }
         store.commit_each(plans).await?;
         if tally.delivered == before {
@@ -77,35 +70,6 @@ pub async fn deliver<H: Host>(store: &Store<H>) -> Result<Delivered, Error> {
         }
     }
     Ok(tally)
-}
-
-/// A lease that runs out, as when its holder dies, makes the event due again.
-async fn lease<H: Host>(store: &Store<H>, until: Millis) -> Result<Vec<Letter>, Error> {
-    let (outbox, letters) = (store.keys.ledger(name::OUTBOX), store.keys.ledger(name::LETTERS));
-    let range = args!["-inf", until.to_string(), "WITHSCORES", "LIMIT", "0", AT_ONCE.to_string()];
-    let due = store.command("ZRANGEBYSCORE", &outbox, range).await?;
-    let due: Vec<_> = due.as_chunks().0.iter().map(|[id, score]| (id.text(), score.text())).collect();
-    let expiry = time::now() + 2 * BUDGET + store.config.events.webhook_timeout;
-    let claims = due.iter().map(|(id, score)| {
-        let mut plan = Plan::new(outbox.clone());
-        plan.guard.push(Condition::Score((*id).to_owned(), (*score).to_owned()).on(&outbox));
-        plan.add(Phase::Guarded, vec![Command::new("ZADD", &outbox, args![expiry.to_string(), id])]);
-        plan
-    });
-    let outcomes = store.commit_each(claims.collect()).await?;
-    let ids = due.iter().zip(outcomes).filter(|(_, outcome)| outcome.is_done());
-    let ids: Vec<_> = ids.map(|((id, _), _)| *id).collect();
-    let reads: Vec<_> = ids.iter().map(|id| Command::new("HMGET", &letters, args![id, counter(id)])).collect();
-    let read = |(id, reply): (&&str, Vec<crate::redis::Value>)| Letter {
-        id: (*id).to_owned(),
-        event: reply.first().map(|event| event.text().into()).unwrap_or_default(),
-        attempts: reply.get(1).and_then(|count| count.text().parse().ok()).unwrap_or(0),
-    };
-    Ok(ids.iter().zip(store.read(&reads).await?).map(read).collect())
-}
-
-fn counter(id: &str) -> String {
-    format!("{id}:attempts")
 }
 
 async fn send<H: Host>(store: &Store<H>, url: &Url, letter: &Letter) -> Result<(), String> {
@@ -131,30 +95,18 @@ async fn send<H: Host>(store: &Store<H>, url: &Url, letter: &Letter) -> Result<(
 }
 
 /// None is a letter that there was no time to try.
-fn conclude<H: Host>(store: &Store<H>, letter: &Letter, result: Option<Result<(), String>>) -> Plan {
-    let (outbox, letters) = (store.keys.ledger(name::OUTBOX), store.keys.ledger(name::LETTERS));
-    let (id, attempts, now) = (&letter.id, letter.attempts + 1, time::now());
-    let retry = |wait: Millis| Command::new("ZADD", &outbox, args![(now + wait).to_string(), id]);
-    let remove =
-        || vec![Command::new("ZREM", &outbox, args![id]), Command::new("HDEL", &letters, args![id, counter(id)])];
-    let commands = match (result, store.config.events.webhook_retries.get(letter.attempts)) {
-        (None, _) => vec![retry(0)],
-        (Some(Ok(())), _) => remove(),
+fn fate(letter: &Letter, result: Option<Result<(), String>>, retries: &[Millis]) -> Fate {
+    let (id, attempt) = (&letter.id, letter.attempts + 1);
+    match (result, retries.get(letter.attempts)) {
+        (None, _) => Fate::NotTried,
+        (Some(Ok(())), _) => Fate::Delivered,
         (Some(Err(cause)), Some(wait)) => {
-            log::warn("webhook-failed", format_args!("event {id}, attempt {attempts}: {cause}"));
-            vec![retry(*wait), Command::new("HSET", &letters, args![counter(id), attempts.to_string()])]
+            log::warn("webhook-failed", format_args!("event {id}, attempt {attempt}: {cause}"));
+            Fate::Retry(*wait)
         }
         (Some(Err(cause)), None) => {
             log::error("webhook-given-up", format_args!("event {id}: {cause}"));
-            let event: Value = serde_json::from_slice(&letter.event).unwrap_or_default();
-            let failure = json!({"at": now, "attempts": attempts, "error": cause, "event": event});
-            let entry = args!["MAXLEN", "~", MAX_FAILED, "*", "failure", failure.to_string()];
-            let keep = Command::new("XADD", &store.keys.ledger(name::FAILED), entry);
-            [keep].into_iter().chain(remove()).collect()
+            Fate::GivenUp(cause)
         }
-    };
-    let mut plan = Plan::new(outbox.clone());
-    let is_waiting = Condition::Fields(vec![(id.clone(), letter.event.clone())]).on(&letters);
-    plan.add(Phase::Ledger, commands).when(is_waiting);
-    plan
+    }
 }

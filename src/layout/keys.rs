@@ -1,13 +1,11 @@
-//! Every key's name. docs/architecture.md says what each holds.
+//! The names of Spring's keys, and of the edge's keys beside them. The ledger names its own.
 
 use crate::config::{Layout, StoreConfig};
 use crate::redis::hash_tag;
-use crate::session::{Handle, SessionId};
-use crate::time::{DAY, MINUTE, Millis};
+use crate::session::SessionId;
+use crate::time::{MINUTE, Millis};
 
-/// Starts the reaper's clock. A trigger's channel can't follow the namespace in `config`.
-pub const CLOCK_CHANNEL: &str = "edge-session:clock";
-
+/// The keys of one namespace and layout.
 pub struct Keys {
     /// The namespace and its colon.
     prefix: String,
@@ -16,6 +14,7 @@ pub struct Keys {
 }
 
 impl Keys {
+    /// As the settings name them.
     pub fn new(store: &StoreConfig) -> Self {
         // Only this repository spares a namespace that ends in a colon a second one.
         let bare = store.namespace.strip_suffix(':');
@@ -27,7 +26,8 @@ impl Keys {
         }
     }
 
-    fn key(&self, parts: &[&str]) -> String {
+    /// The parts, joined, behind the namespace.
+    pub(super) fn key(&self, parts: &[&str]) -> String {
         let mut key = String::with_capacity(self.prefix.len() + parts.iter().map(|part| part.len()).sum::<usize>());
         key.push_str(&self.prefix);
         key.extend(parts.iter().copied());
@@ -36,22 +36,27 @@ impl Keys {
 
     // Spring's keys.
 
+    /// The session itself.
     pub fn hash(&self, id: &SessionId) -> String {
         self.key(&["sessions:", id.reveal()])
     }
 
+    /// An empty key whose end tells Spring's listeners of the session's.
     pub fn expires(&self, id: &SessionId) -> String {
         self.key(&["sessions:expires:", id.reveal()])
     }
 
+    /// The sessions that expire before this minute.
     pub fn bucket(&self, minute: Millis) -> String {
         self.key(&["expirations:", &minute.to_string()])
     }
 
+    /// All sessions, by expiry.
     pub fn sorted(&self) -> String {
         self.key(&["sessions:expirations"])
     }
 
+    /// A user's sessions, on layouts that list them.
     pub fn principal(&self, name: &str) -> Option<String> {
         let index = match self.layout {
             Layout::Plain | Layout::Reactive => return None,
@@ -63,14 +68,17 @@ impl Keys {
         Some(self.key(&[index, "PRINCIPAL_NAME_INDEX_NAME:", name]))
     }
 
+    /// The indexes that list this session, on `reactive-indexed`.
     pub fn indexes_of(&self, id: &SessionId) -> String {
         self.key(&["sessions:", id.reveal(), ":idx"])
     }
 
+    /// Whether the key is one of those indexes.
     pub fn is_index(&self, key: &str) -> bool {
         key.starts_with(&self.key(&["sessions:index:"]))
     }
 
+    /// Where Spring's listeners hear of a new session.
     pub fn created_channel(&self, id: &SessionId) -> String {
         self.key(&["event:", &self.database.to_string(), ":created:", id.reveal()])
     }
@@ -86,58 +94,27 @@ impl Keys {
 
     // Ours, each in the slot of another key.
 
+    /// A key of that kind in the slot of `key`.
     pub fn beside(&self, kind: &str, key: &str) -> String {
         // A hash tag in the namespace puts every key in one slot, and does not tell keys apart.
         let name = if self.prefix.contains('{') { key } else { hash_tag(key) };
         self.key(&["edge:", kind, ":{", name, "}"])
     }
 
+    /// The id that replaced this one.
     pub fn moved(&self, id: &SessionId) -> String {
         self.beside("moved", &self.hash(id))
     }
 
+    /// The state that this id still sees after a kept cookie changed it.
     pub fn copy(&self, id: &SessionId) -> String {
         self.beside("copy", &self.hash(id))
     }
 
+    /// The change that a voucher stands for. Unlike the others, it may be in any slot.
     pub fn late_change(&self, voucher: &str) -> String {
         self.key(&["edge:late:", voucher])
     }
-
-    // The ledger, all in one slot.
-
-    pub fn ledger(&self, name: &str) -> String {
-        self.key(&["{edge}:", name])
-    }
-
-    pub fn record(&self, handle: &Handle) -> String {
-        self.key(&["{edge}:session:", handle.as_str()])
-    }
-
-    pub fn handle_of(&self, id: &SessionId) -> String {
-        self.key(&["{edge}:id:", id.reveal()])
-    }
-
-    pub fn user(&self, name: &str) -> String {
-        self.key(&["{edge}:user:", name])
-    }
-
-    pub fn activity(&self, at: Millis) -> String {
-        self.key(&["{edge}:activity:", &(at / DAY).to_string()])
-    }
-}
-
-/// Names for [`Keys::ledger`].
-pub mod name {
-    pub const DUE: &str = "due";
-    pub const HANDLES: &str = "handles";
-    pub const EVENTS: &str = "events";
-    pub const STATS: &str = "stats";
-    pub const UNFINISHED: &str = "unfinished";
-    pub const OUTBOX: &str = "outbox";
-    pub const LETTERS: &str = "letters";
-    pub const FAILED: &str = "failed";
-    pub const CLOCK: &str = "clock";
 }
 
 /// The bucket of an expiry. A time exactly on a minute also goes to the next.

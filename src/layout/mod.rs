@@ -6,39 +6,44 @@
 //! - `spring` plans Spring's keys, and `ledger` plans ours.
 
 pub mod keys;
-mod ledger;
+pub mod ledger;
 pub mod plan;
-mod record;
 mod spring;
 
-use self::keys::{Keys, name};
-pub(crate) use self::ledger::RENAME_TAKES;
+use self::keys::Keys;
+use self::ledger::{OnConflict, Record};
 use self::plan::{Command, Condition, Expected, Phase, Plan};
-pub use self::record::Record;
 use crate::args;
 use crate::config::{Config, Topology};
 use crate::session::attribute::{self, ACCESSED, CLIENT, CREATED, DIGEST, INTERVAL, TOUCHED};
-use crate::session::{Handle, Reason, Session, SessionId};
+use crate::session::{Reason, Session, SessionId};
 use crate::time::Millis;
 
 /// The fields that any request may write, so that no guard can rely on them.
 const ACTIVITY: [&str; 3] = [ACCESSED, TOUCHED, CLIENT];
 
+/// Makes the plans for one moment.
 pub struct Planner<'a> {
     pub config: &'a Config,
-    pub keys: &'a Keys,
+    keys: &'a Keys,
     pub now: Millis,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    /// `keys` must be those of `config`.
+    pub fn new(config: &'a Config, keys: &'a Keys, now: Millis) -> Self {
+        Self { config, keys, now }
+    }
+
+    /// Writes a whole new session.
     pub fn create(&self, next: &mut Session) -> Plan {
         next.set_digest(next.digest());
-        let mut plan = self.begin(next);
+        let mut plan = self.begin(next, OnConflict::KeepMark);
         plan.add(Phase::Guarded, Command::put(&plan.home, next.changes()));
         self.schedule(&mut plan, None, next, true);
         self.index(&mut plan, None, next);
         self.announce(&mut plan, next);
-        self.register(&mut plan, next);
+        self.create_record(&mut plan, next);
         plan
     }
 
@@ -52,7 +57,7 @@ impl Planner<'_> {
             next.id != before.id || next.changes().any(|(field, _)| [INTERVAL, attribute::LOGIN].contains(&field));
         let is_touch = next.changes().any(|(field, _)| field == TOUCHED);
 
-        let mut plan = self.begin(before);
+        let mut plan = self.begin(before, OnConflict::DropMark);
         // Without a touch, the new expiry is counted from the last access as loaded.
         let also: &[&str] = if is_major && !is_touch { &[ACCESSED] } else { &[] };
         self.guard(&mut plan, before, also, Some(next.accessed));
@@ -69,56 +74,56 @@ impl Planner<'_> {
         if is_major {
             let record = Record::of(before);
             self.index(&mut plan, Some(&record), next);
-            self.revise(&mut plan, &record, next, next.changes());
+            self.rewrite_record(&mut plan, &record, next, next.changes());
         } else {
-            self.amend(&mut plan, before, next, is_touch);
+            self.update_record(&mut plan, before, next, is_touch);
         }
         plan
     }
 
     /// Brings the ledger into line with a hash that someone else has written. With `restore`,
     /// Spring's other keys are written whether or not they exist.
-    pub fn note(&self, before: &Session, next: &mut Session, record: Option<&Record>, restore: bool) -> Plan {
+    pub fn sync_record(&self, before: &Session, next: &mut Session, record: Option<&Record>, restore: bool) -> Plan {
         next.set_digest(next.digest());
-        let mut plan = self.begin(next);
+        let mut plan = self.begin(next, if record.is_some() { OnConflict::DropMark } else { OnConflict::KeepMark });
         self.guard(&mut plan, before, &[DIGEST], Some(next.accessed));
         self.write(&mut plan, next);
         self.schedule(&mut plan, Some(before), next, restore);
         let Some(record) = record else {
             self.index(&mut plan, None, next);
-            self.register(&mut plan, next);
+            self.create_record(&mut plan, next);
             return plan;
         };
         if record.id != next.id {
             let pointer = self.point(&record.id, &next.id);
-            plan.add(Phase::Retire, vec![pointer]);
+            plan.add(Phase::Unindex, vec![pointer]);
         }
         self.index(&mut plan, Some(record), next);
         let fields = next.fields().keys().chain(record.data.keys());
         let stale = fields.filter(|f| record.data.get(*f).map(Vec::as_slice) != next.bytes(f));
-        self.revise(&mut plan, record, next, stale.map(|f| (f.as_str(), next.bytes(f))));
+        self.rewrite_record(&mut plan, record, next, stale.map(|f| (f.as_str(), next.bytes(f))));
         self.recheck_limit(&mut plan, next);
         plan
     }
 
     /// Ends a session whose hash is there, be it live or past its time.
     pub fn end(&self, session: &Session, reason: Reason) -> Plan {
-        let mut plan = self.begin(session);
+        let mut plan = self.begin(session, OnConflict::DropMark);
         let also: &[&str] = if reason == Reason::Idle { &[ACCESSED] } else { &[] };
         self.guard(&mut plan, session, also, None);
-        self.kill(&mut plan, session, reason);
+        self.end_hash(&mut plan, session, reason);
         let record = Record::of(session);
         self.unindex(&mut plan, &session.id, record.index_name.as_deref(), session.idle_expiry());
         if session.is_adopted {
             let expired_at = session.expires(&self.config.session).filter(|_| reason.is_expiry());
-            self.intend(&mut plan, &session.handle, reason);
-            self.close(&mut plan, &record, reason, expired_at.unwrap_or(self.now), session.interval == 0);
+            self.leave_reason(&mut plan, &session.handle, reason);
+            self.end_record(&mut plan, &record, reason, expired_at.unwrap_or(self.now), session.interval == 0);
         }
         plan
     }
 
     /// As [`Self::end`], where the ledger may still list the session under an earlier user.
-    pub fn end_recorded(&self, session: &Session, record: &Record, reason: Reason) -> Plan {
+    pub fn end_with_record(&self, session: &Session, record: &Record, reason: Reason) -> Plan {
         let mut plan = self.end(session, reason);
         if record.user != session.identity.user {
             plan.add(Phase::Ledger, self.leave_user(record).into_iter().collect());
@@ -129,18 +134,18 @@ impl Planner<'_> {
     /// Deletes a hash that can't be read, and ends the ledger's record of it if there is one.
     pub fn end_unreadable(&self, id: &SessionId, record: Option<&Record>, reason: Reason) -> Plan {
         let mut plan =
-            record.map_or_else(|| Plan::new(self.keys.hash(id)), |record| self.bury(record, reason, self.now));
+            record.map_or_else(|| Plan::new(self.keys.hash(id)), |record| self.end_vanished(record, reason, self.now));
         plan.add(Phase::Prepare, vec![Command::new("DEL", &self.keys.hash(id), args![])]);
-        plan.add(Phase::Retire, vec![Command::new("DEL", &self.keys.expires(id), args![])]);
+        plan.add(Phase::Unindex, vec![Command::new("DEL", &self.keys.expires(id), args![])]);
         plan
     }
 
     /// Ends a session whose hash is gone, from what the ledger kept.
-    pub fn bury(&self, record: &Record, reason: Reason, at: Millis) -> Plan {
+    pub fn end_vanished(&self, record: &Record, reason: Reason, at: Millis) -> Plan {
         let mut plan = Plan::new(self.keys.hash(&record.id));
         self.unindex(&mut plan, &record.id, record.index_name.as_deref(), Some(at));
         self.prompt_expiry(&mut plan, &record.id);
-        self.close(&mut plan, record, reason, at, true);
+        self.end_record(&mut plan, record, reason, at, true);
         plan
     }
 
@@ -159,31 +164,13 @@ impl Planner<'_> {
         plan.guard.push(Condition::Session(expected, planned).on(&self.keys.hash(&session.id)));
     }
 
-    /// Adds to the guard that this field is as loaded.
+    /// Adds to the guard that this field is as loaded. It joins the hash's test, if the plan has one.
     pub fn require(&self, plan: &mut Plan, session: &Session, field: &str) {
-        if let Some(Condition::Session(expected, _)) = plan.guard.first_mut().map(|t| &mut t.condition) {
-            expected.extend(as_loaded(session, [field]));
+        let (hash, more) = (self.keys.hash(&session.id), as_loaded(session, [field]));
+        match plan.guard.iter_mut().find(|test| test.key == hash).map(|test| &mut test.condition) {
+            Some(Condition::Session(expected, _)) => expected.extend(more),
+            _ => plan.guard.push(Condition::Fields(more).on(&hash)),
         }
-    }
-
-    /// On a cluster a plan takes several calls, so it first tells the sweep where to look.
-    fn begin(&self, session: &Session) -> Plan {
-        let mut plan = Plan::new(self.keys.hash(&session.id));
-        if self.is_cluster() && session.is_adopted {
-            let unfinished = self.keys.ledger(name::UNFINISHED);
-            let mark = format!("{}:{}", session.handle.as_str(), uuid::Uuid::new_v4().simple());
-            let add = Command::new("ZADD", &unfinished, args![self.now.to_string(), mark]);
-            plan.add(Phase::Prepare, vec![add]);
-            for phase in [Phase::Undo, Phase::Finish] {
-                plan.add(phase, vec![Command::new("ZREM", &unfinished, args![mark])]);
-            }
-        }
-        plan
-    }
-
-    /// The handle in a member of the `unfinished` set.
-    pub fn marked(member: &str) -> Option<Handle> {
-        Handle::parse(member.split(':').next()?)
     }
 
     fn write(&self, plan: &mut Plan, next: &Session) {

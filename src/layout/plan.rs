@@ -3,6 +3,7 @@
 //! One Redis runs a plan as a single script. A cluster can't, so each block has a [`Phase`] that
 //! says where it stands in relation to the guarded part.
 
+/// One command, whose key is kept apart so that its slot is known.
 pub struct Command {
     /// A Redis command, or one of the script's own, which start with `@`.
     pub name: &'static str,
@@ -13,15 +14,18 @@ pub struct Command {
 }
 
 impl Command {
+    /// A command with one key.
     pub fn new(name: &'static str, key: &str, arguments: Vec<Vec<u8>>) -> Self {
         Self { name, key: key.to_owned(), arguments, other_key: None }
     }
 
+    /// Adds the second key.
     pub fn and_key(mut self, key: String) -> Self {
         self.other_key = Some(key);
         self
     }
 
+    /// Has the key expire after so many milliseconds.
     pub fn expire(key: &str, after: i64) -> Self {
         Self::new("PEXPIRE", key, vec![after.to_string().into_bytes()])
     }
@@ -46,11 +50,13 @@ impl Command {
     }
 }
 
+/// Lua can unpack only so many values into one call.
 pub const MAX_ARGUMENTS: usize = 2000;
 
 /// Fields and the bytes that they must hold. Empty stands for missing.
 pub type Expected = Vec<(String, Vec<u8>)>;
 
+/// Something that the write script can check of a key.
 pub enum Condition {
     Exists,
     Missing,
@@ -64,18 +70,21 @@ pub enum Condition {
     Unreceipted(String),
 }
 
+/// A condition and its key.
 pub struct Test {
     pub key: String,
     pub condition: Condition,
 }
 
 impl Condition {
+    /// The test of this condition on that key.
     pub fn on(self, key: &str) -> Test {
         Test { key: key.to_owned(), condition: self }
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// When a block runs on a cluster. One Redis runs all but `Undo`, in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
     /// What must be in place should the edge die right after the guarded part.
     Prepare,
@@ -84,44 +93,58 @@ pub enum Phase {
     /// Takes back `Prepare` when the guard fails.
     Undo,
     /// Removes old index entries, while the ledger still knows of them.
-    Retire,
+    Unindex,
+    /// Changes the ledger's record, and writes the events.
     Ledger,
     /// Adds index entries, once the ledger knows of them.
     Index,
-    /// Tells the sweep that nothing is left to repair. A block of this phase that has a test is a
-    /// remedy: it runs if the test fails, and its keys may be in any slot.
+    /// Tells the sweep that nothing is left to repair.
     Finish,
 }
 
+/// Commands that run or are skipped together.
 pub struct Block {
     pub phase: Phase,
+    /// Skipped if a later request has touched the session since the plan was made.
     pub latest_only: bool,
-    /// With a test, all the block's keys are in its slot, except in [`Phase::Finish`].
+    /// Skipped unless this holds. All the block's keys are then in the test's slot.
     pub when: Option<Test>,
     pub commands: Vec<Command>,
 }
 
 impl Block {
+    /// Sets the test without which the block is skipped.
     pub fn when(&mut self, test: Test) -> &mut Self {
         self.when = Some(test);
         self
     }
 
+    /// Sets whether a later touch skips the block.
     pub fn latest_only(&mut self, only: bool) -> &mut Self {
         self.latest_only = only;
         self
     }
 }
 
+/// For a cluster only: commands to run at the very end, if a test no longer holds by then.
+pub struct Remedy {
+    pub unless: Test,
+    pub commands: Vec<Command>,
+}
+
+/// One write: if every test of the guard holds, the blocks run.
 pub struct Plan {
+    /// The key in whose slot the guard and [`Phase::Guarded`] run as one step.
     pub home: String,
     pub guard: Vec<Test>,
     pub blocks: Vec<Block>,
+    pub remedy: Option<Remedy>,
 }
 
 impl Plan {
+    /// A plan that does nothing yet.
     pub fn new(home: String) -> Self {
-        Self { home, guard: Vec::new(), blocks: Vec::new() }
+        Self { home, guard: Vec::new(), blocks: Vec::new(), remedy: None }
     }
 
     /// Blocks are kept in the order of their phases.

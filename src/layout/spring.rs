@@ -1,8 +1,9 @@
 //! Spring's keys beside the hash, kept as that layout's repository keeps them.
 
 use super::keys::minute_after;
+use super::ledger::Record;
 use super::plan::{Command, Condition, MAX_ARGUMENTS, Phase, Plan};
-use super::{ACTIVITY, Planner, Record, as_loaded};
+use super::{ACTIVITY, Planner, as_loaded};
 use crate::args;
 use crate::codec::Encoding;
 use crate::config::{ExpiryIndex, Layout};
@@ -72,7 +73,7 @@ impl Planner<'_> {
         match old {
             Some(old) if old.id != next.id => self.unindex(plan, &old.id, old.index_name.as_deref(), None),
             Some(old) if old.index_name.as_deref() != name => {
-                plan.add(Phase::Retire, self.leave_principal_index(&old.id, old.index_name.as_deref()));
+                plan.add(Phase::Unindex, self.leave_principal_index(&old.id, old.index_name.as_deref()));
             }
             _ => {}
         }
@@ -106,14 +107,22 @@ impl Planner<'_> {
         commands
     }
 
-    pub fn unindex(&self, plan: &mut Plan, id: &SessionId, name: Option<&str>, expiry: Option<Millis>) {
+    /// Takes the id out of the user's index and the expiry index. A minute's bucket is found only by `expiry`.
+    pub(super) fn unindex(&self, plan: &mut Plan, id: &SessionId, name: Option<&str>, expiry: Option<Millis>) {
         let mut commands = self.leave_principal_index(id, name);
         commands.extend(match self.layout().expiry_index() {
             Some(ExpiryIndex::Sorted) => Some(Command::new("ZREM", &self.keys.sorted(), in_any_encoding(id.reveal()))),
             Some(ExpiryIndex::Buckets) => expiry.map(|at| self.leave_bucket(minute_after(at), id)),
             None => None,
         });
-        plan.add(Phase::Retire, commands);
+        plan.add(Phase::Unindex, commands);
+    }
+
+    /// Removes what Spring's indexes still say of a session that has ended.
+    pub fn delist(&self, id: &SessionId, name: Option<&str>) -> Plan {
+        let mut plan = Plan::new(self.keys.hash(id));
+        self.unindex(&mut plan, id, name, None);
+        plan
     }
 
     /// Lists a live session again, after an expiry index claimed that it was due.
@@ -136,10 +145,12 @@ impl Planner<'_> {
         }
     }
 
+    /// Leaves word under the old id of what replaced it.
     pub(super) fn point(&self, old: &SessionId, new: &SessionId) -> Command {
         Command::new("SET", &self.keys.moved(old), args![new.reveal(), "PX", MOVED_FOR.to_string()])
     }
 
+    /// Moves the hash to the new id, without making Spring think that the session ended.
     pub(super) fn change_id(&self, plan: &mut Plan, before: &Session, next: &Session) {
         let (old, new) = (self.keys.hash(&before.id), self.keys.hash(&next.id));
         let mut commands = vec![self.point(&before.id, &next.id)];
@@ -158,7 +169,7 @@ impl Planner<'_> {
             // Deleting the expiry key under its own name would tell Spring that the session ended.
             let expires = self.keys.expires(&before.id);
             let discard = Command::new("@discard", &expires, args![]);
-            plan.add(Phase::Retire, vec![discard.and_key(self.keys.beside("discard", &expires))]);
+            plan.add(Phase::Unindex, vec![discard.and_key(self.keys.beside("discard", &expires))]);
         }
         plan.add(Phase::Guarded, commands);
         if !self.is_cluster() {
@@ -195,15 +206,15 @@ impl Planner<'_> {
     /// Once the browser has shown the new id, only stragglers still need the old id's copy.
     pub(super) fn expire_previous_copy(&self, plan: &mut Plan, before: &Session, next: &Session) {
         if let Some((id, _)) = before.previous_id().filter(|_| before.previous_id() != next.previous_id()) {
-            plan.add(Phase::Retire, vec![Command::expire(&self.keys.copy(&id), STRAGGLERS_FOR)]);
+            plan.add(Phase::Unindex, vec![Command::expire(&self.keys.copy(&id), STRAGGLERS_FOR)]);
         }
     }
 
     /// On indexed layouts the hash stays for Spring's listeners, with the interval that means dead.
-    pub(super) fn kill(&self, plan: &mut Plan, session: &Session, reason: Reason) {
+    pub(super) fn end_hash(&self, plan: &mut Plan, session: &Session, reason: Reason) {
         let hash = self.keys.hash(&session.id);
         let copy = session.previous_id().map(|(id, _)| Command::new("DEL", &self.keys.copy(&id), args![]));
-        plan.add(Phase::Retire, copy.into_iter().collect());
+        plan.add(Phase::Unindex, copy.into_iter().collect());
         if !self.layout().is_indexed() {
             plan.add(Phase::Guarded, vec![Command::new("DEL", &hash, args![])]);
             return;
@@ -219,13 +230,13 @@ impl Planner<'_> {
             true => Command::expire(&expires, 1),
             false => Command::new("DEL", &expires, args![]),
         };
-        plan.add(Phase::Retire, vec![command]);
+        plan.add(Phase::Unindex, vec![command]);
     }
 
     /// Redis does not promise to expire a key that nobody touches.
-    pub fn prompt_expiry(&self, plan: &mut Plan, id: &SessionId) {
+    pub(super) fn prompt_expiry(&self, plan: &mut Plan, id: &SessionId) {
         if self.layout().is_indexed() {
-            plan.add(Phase::Retire, vec![Command::new("EXISTS", &self.keys.expires(id), args![])]);
+            plan.add(Phase::Unindex, vec![Command::new("EXISTS", &self.keys.expires(id), args![])]);
         }
     }
 }

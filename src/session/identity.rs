@@ -2,7 +2,7 @@
 //!
 //! - `SPRING_SECURITY_CONTEXT` decides when the session has one, even an unreadable one.
 //! - Otherwise the principal-name attribute does, with the roles that the edge's login gave.
-//! - The edge notes each login that it makes or sees, which is how it knows a new one.
+//! - The edge stamps each login that it makes or sees, which is how it knows a new one.
 
 use std::collections::BTreeSet;
 
@@ -15,6 +15,7 @@ use crate::codec::{Encoding, security};
 use crate::config::StoreConfig;
 use crate::time::Millis;
 
+/// What a session's hash says of its user.
 #[derive(Clone, Default)]
 pub struct Identity {
     pub logged_in: bool,
@@ -27,11 +28,12 @@ pub struct Identity {
     pub unreadable: Option<crate::codec::Error>,
     /// Spring has authenticated the user, but not yet with all of `required_authorities`.
     is_partial: bool,
-    note: Option<Note>,
+    stamp: Option<Stamp>,
 }
 
+/// The login that the edge last made or saw, as `edge.login` holds it.
 #[derive(Clone, Serialize, Deserialize)]
-struct Note {
+struct Stamp {
     at: Millis,
     user: Option<String>,
     /// Present when the edge wrote the principal-name attribute.
@@ -43,15 +45,15 @@ impl Identity {
     pub(super) fn read(session: &Session, store: &StoreConfig) -> Self {
         let principal = session.text(principal_field(store.layout));
         let principal = principal.filter(|name| !name.is_empty());
-        let note = session.text(LOGIN);
+        let stamp = session.text(LOGIN);
         let mut identity = Self {
             index_name: principal.clone(),
-            note: note.and_then(|note| serde_json::from_str(&note).ok()),
+            stamp: stamp.and_then(|stamp| serde_json::from_str(&stamp).ok()),
             ..Self::default()
         };
         let Some(context) = session.bytes(SECURITY_CONTEXT) else {
-            let own_note = identity.note.as_ref().filter(|note| note.user == principal);
-            identity.roles = own_note.and_then(|n| n.roles.clone()).unwrap_or_default();
+            let own_stamp = identity.stamp.as_ref().filter(|stamp| stamp.user == principal);
+            identity.roles = own_stamp.and_then(|n| n.roles.clone()).unwrap_or_default();
             identity.logged_in = principal.is_some();
             identity.user = principal;
             return identity;
@@ -85,13 +87,14 @@ impl Identity {
         self.user.as_deref() == Some(user)
     }
 
-    fn own_note(&self) -> Option<&Note> {
-        let note = self.note.as_ref();
-        note.filter(|note| self.logged_in && note.user == self.user)
+    fn own_stamp(&self) -> Option<&Stamp> {
+        let stamp = self.stamp.as_ref();
+        stamp.filter(|stamp| self.logged_in && stamp.user == self.user)
     }
 }
 
 impl Session {
+    /// Whether both have the same login, or both none.
     pub fn has_same_user(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.identity, &other.identity);
         let unnamed = ours.logged_in && ours.user.is_none();
@@ -103,27 +106,27 @@ impl Session {
     /// the login, or the creation time of a session that the edge has never seen.
     pub fn authenticated_at(&self) -> Option<Millis> {
         let estimate = if self.is_adopted { self.accessed } else { self.created };
-        let at = self.identity.own_note().map_or(estimate, |note| note.at);
+        let at = self.identity.own_stamp().map_or(estimate, |stamp| stamp.at);
         self.identity.logged_in.then_some(at)
     }
 
-    pub(super) fn login_is_noted(&self) -> bool {
+    pub(super) fn login_is_stamped(&self) -> bool {
         let expected = match self.identity.logged_in {
-            true => self.identity.own_note().is_some(),
-            false => self.identity.note.is_none(),
+            true => self.identity.own_stamp().is_some(),
+            false => self.identity.stamp.is_none(),
         };
         expected && !self.has_overruled_principal()
     }
 
     /// Left in place, our principal name would log its user in again once Spring's context goes.
     fn has_overruled_principal(&self) -> bool {
-        let ours = self.identity.note.as_ref().is_some_and(|note| note.roles.is_some());
+        let ours = self.identity.stamp.as_ref().is_some_and(|stamp| stamp.roles.is_some());
         ours && self.bytes(SECURITY_CONTEXT).is_some()
     }
 
-    /// Brings the note into line with what Spring did. `anew` is the same user logging in again.
-    pub fn note_login(&mut self, anew: bool, store: &StoreConfig) {
-        if self.login_is_noted() && !anew {
+    /// Brings the stamp into line with what Spring did. `anew` is the same user logging in again.
+    pub fn stamp_login(&mut self, anew: bool, store: &StoreConfig) {
+        if self.login_is_stamped() && !anew {
             return;
         }
         if self.identity.logged_in {
@@ -134,7 +137,7 @@ impl Session {
         }
         let at = self.authenticated_at().map(|at| if anew { self.accessed } else { at });
         let user = self.identity.user.clone();
-        self.put_note(at.map(|at| Note { at, user, roles: None }), store);
+        self.put_stamp(at.map(|at| Stamp { at, user, roles: None }), store);
     }
 
     /// Stores an origin's login. Unless the edge writes security contexts, one that Spring made for
@@ -159,14 +162,14 @@ impl Session {
         // As in Spring: whoever planted the session may know its CSRF token.
         self.put(&field(security::csrf_attribute(store.layout.is_reactive())), None);
         // The time tells one login from the next, so it never repeats.
-        let at = self.identity.note.as_ref().map_or(now, |last| now.max(last.at.saturating_add(1)));
+        let at = self.identity.stamp.as_ref().map_or(now, |last| now.max(last.at.saturating_add(1)));
         let user = Some(login.user.clone());
-        self.put_note(Some(Note { at, user, roles }), store);
+        self.put_stamp(Some(Stamp { at, user, roles }), store);
         Ok(())
     }
 
-    fn put_note(&mut self, note: Option<Note>, store: &StoreConfig) {
-        let text = note.and_then(|note| serde_json::to_string(&note).ok());
+    fn put_stamp(&mut self, stamp: Option<Stamp>, store: &StoreConfig) {
+        let text = stamp.and_then(|stamp| serde_json::to_string(&stamp).ok());
         self.put(LOGIN, text.map(|text| self.encoding().string(&text)));
         self.identity = Identity::read(self, store);
     }

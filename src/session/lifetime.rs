@@ -5,6 +5,7 @@ use super::attribute::{ACCESSED, MARKED_EXPIRED, TOUCHED};
 use crate::config::SessionConfig;
 use crate::time::{Millis, SECOND};
 
+/// Why a session ended. docs/events.md says when each applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     Logout,
@@ -17,6 +18,7 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// As events spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Logout => "logout",
@@ -29,18 +31,21 @@ impl Reason {
         }
     }
 
+    /// The inverse of [`Self::name`].
     pub fn parse(name: &str) -> Option<Self> {
         use Reason::*;
         let all = [Logout, Revoked, Evicted, Replaced, External, Idle, Lifetime];
         all.into_iter().find(|reason| reason.name() == name)
     }
 
+    /// Whether time ended the session, and not someone.
     pub fn is_expiry(self) -> bool {
         matches!(self, Self::Idle | Self::Lifetime)
     }
 }
 
 impl Session {
+    /// When the session ends if it is not used again, by the idle limit alone.
     pub fn idle_expiry(&self) -> Option<Millis> {
         (self.interval >= 0).then(|| self.accessed + Millis::from(self.interval) * SECOND)
     }
@@ -50,10 +55,12 @@ impl Session {
         config.max_lifetime.map(|lifetime| since.saturating_add(lifetime))
     }
 
+    /// The earlier of the idle and the absolute limit.
     pub fn expires(&self, config: &SessionConfig) -> Option<Millis> {
         self.expires_if_accessed(self.accessed, config)
     }
 
+    /// As [`Self::expires`], after a use at that time.
     pub fn expires_if_accessed(&self, at: Millis, config: &SessionConfig) -> Option<Millis> {
         let idle = self.idle_expiry().map(|expiry| expiry + (at - self.accessed).max(0));
         [idle, self.absolute_expiry(config)].into_iter().flatten().min()
@@ -79,6 +86,7 @@ impl Session {
         touched.unwrap_or(0).clamp(0, self.accessed)
     }
 
+    /// Whether a request should extend the session, which not each one does.
     pub fn needs_touch(&self, now: Millis, config: &SessionConfig) -> bool {
         let tenth = self.idle_expiry().map_or(Millis::MAX, |end| (end - self.accessed) / 10);
         now - self.touched() >= config.touch_interval.min(tenth)

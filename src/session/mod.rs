@@ -180,11 +180,12 @@ impl Session {
         self.put_text(REMEMBER, &seconds.to_string());
     }
 
-    /// Whether the edge has seen this session with this user. Until then it can't be forwarded.
-    pub fn is_noted(&self) -> bool {
-        self.is_adopted && self.login_is_noted()
+    /// Whether the ledger has heard of this session and of its present login.
+    pub fn is_tracked(&self) -> bool {
+        self.is_adopted && self.login_is_stamped()
     }
 
+    /// Writes the handle into the hash, so that it survives a change of id.
     pub fn adopt(&mut self) {
         self.put(HANDLE, Some(self.encoding().string(self.handle.as_str())));
         self.is_adopted = true;
@@ -213,10 +214,12 @@ impl Session {
         attribute::data(&self.fields).map(pair).fold(own, u64::wrapping_add)
     }
 
+    /// The checksum as the edge last wrote it.
     pub fn stored_digest(&self) -> u64 {
         self.text(DIGEST).and_then(|text| text.parse().ok()).unwrap_or(0)
     }
 
+    /// Records the checksum of what the ledger now has.
     pub fn set_digest(&mut self, digest: u64) {
         self.put_text(DIGEST, &digest.to_string());
     }

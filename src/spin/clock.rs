@@ -6,12 +6,10 @@
 //! handles the messages of one connection one at a time.
 
 use super::Spin;
-use crate::layout::keys::CLOCK_CHANNEL;
-use crate::problem::Problem;
+use crate::events;
 use crate::runtime::Runtime;
 use crate::store::Store;
 use crate::time::{self, MINUTE, Millis, SECOND};
-use crate::{args, events};
 
 const SHIFT: Millis = 10 * MINUTE;
 /// Messages pile up during a shift. Older ones than this are dropped: a newer one is behind them.
@@ -24,8 +22,8 @@ pub async fn run_shift(store: &Store<Spin>, message: &str) {
         return;
     }
     if events::run_schedule(store, now + SHIFT.max(store.config.events.sweep_interval.unwrap_or(0))).await {
-        while let Err(error) = store.command("PUBLISH", CLOCK_CHANNEL, args![time::now().to_string()]).await {
-            Problem::from(error).log();
+        while let Err(error) = store.wind_clock().await {
+            error.log();
             Spin::sleep(5 * SECOND).await;
         }
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{ATTEMPTS, Error, Hints, LateChange, Store, Visit};
+use super::{ATTEMPTS, Error, LateChange, Store, SyncOptions, Visit};
 use crate::config::Layout;
 use crate::layout::plan::{Command, Condition, Phase, Plan};
 use crate::redis::Driver;
@@ -39,7 +39,7 @@ impl<H: Driver> Store<H> {
         // The first attempt trusts the load, so that a write is one call.
         let mut current = by.seen.map(Cow::Borrowed);
         for attempt in 0..ATTEMPTS {
-            let is_reliable = |seen: &Session| self.is_live(seen) && seen.is_noted() && !seen.is_copy;
+            let is_reliable = |seen: &Session| self.is_live(seen) && seen.is_tracked() && !seen.is_copy;
             if let Some(seen) = by.seen
                 && (attempt > 0 || !is_reliable(seen) || update.has(|s| matches!(s, Step::Revoke(_))))
             {
@@ -70,9 +70,9 @@ impl<H: Driver> Store<H> {
             if outcome.is_done() {
                 let session = decision.next.map(Session::stored);
                 let old = current.filter(|old| session.as_ref().is_none_or(|new| new.id != old.id));
-                let retired = victims.iter().chain(old.filter(|_| decision.continues || decision.ends.is_some()));
-                let retired: Vec<_> = retired.map(|session| session.id.clone()).collect();
-                self.after_write(update, session.as_ref(), &retired, outcome.skipped()).await;
+                let dead_ids = victims.iter().chain(old.filter(|_| decision.continues || decision.ends.is_some()));
+                let dead_ids: Vec<_> = dead_ids.map(|session| session.id.clone()).collect();
+                self.after_write(update, session.as_ref(), &dead_ids, outcome.skipped()).await;
                 return Ok(Applied { session, cookie: decision.cookie, late });
             }
             if may_straggle {
@@ -116,16 +116,16 @@ impl<H: Driver> Store<H> {
     }
 
     /// The write stands, so a failure here is only logged: the cookie must reach the browser.
-    async fn after_write(&self, update: &Update, session: Option<&Session>, retired: &[SessionId], skipped: bool) {
+    async fn after_write(&self, update: &Update, session: Option<&Session>, dead_ids: &[SessionId], skipped: bool) {
         if let Some(session) = session {
-            if skipped && let Err(error) = Box::pin(self.note(session.clone(), &Hints::default())).await {
+            if skipped && let Err(error) = Box::pin(self.sync_record(session.clone(), &SyncOptions::default())).await {
                 error.log();
             }
             if update.has(|step| matches!(step, Step::Login(_))) {
                 Box::pin(self.enforce_limit(session)).await;
             }
         }
-        if let Err(error) = self.clear_custom_indexes(retired).await {
+        if let Err(error) = self.clear_custom_indexes(dead_ids).await {
             error.log();
         }
     }
@@ -167,7 +167,7 @@ impl<H: Driver> Store<H> {
     /// Ends those of the sessions with these ids and handles whose hashes can't be read, and counts them.
     pub async fn end_unreadable(&self, ids: &[SessionId], handles: &[Handle], reason: Reason) -> Result<usize, Error> {
         let planner = self.planner();
-        let mut recorded = self.entries_to_settle(handles).await?;
+        let mut recorded = self.entries_with_data(handles).await?;
         recorded.retain(|entry| entry.hash.is_err());
         let end = |entry: &super::Entry| planner.end_unreadable(&entry.record.id, Some(&entry.record), reason);
         let mut plans: Vec<_> = recorded.iter().map(end).collect();
@@ -186,11 +186,11 @@ impl<H: Driver> Store<H> {
         }
         let reads: Vec<_> = ids.iter().map(|id| Command::new("SMEMBERS", &self.keys.indexes_of(id), args![])).collect();
         let mut plans = Vec::new();
-        for (id, members) in ids.iter().zip(self.read(&reads).await?) {
+        for (id, members) in ids.iter().zip(self.read(reads).await?) {
             let indexes = members.into_iter().filter_map(|m| encoding::read_string(&m.into_bytes()));
             for index in indexes.filter(|index| self.keys.is_index(index)) {
                 let mut plan = Plan::new(self.keys.hash(id));
-                plan.add(Phase::Retire, self.planner().leave_index(id, &index));
+                plan.add(Phase::Unindex, self.planner().leave_index(id, &index));
                 plans.push(plan);
             }
         }

@@ -3,10 +3,12 @@
 //! A write that timed out may have run. It is sent once more, unchanged, and its receipt tells
 //! the script that it is already done.
 
-use futures::future::{FutureExt, LocalBoxFuture, join_all};
+use std::collections::BTreeMap;
 
-use super::script::{Input, Piece, Unit, WRITE};
-use super::{Store, group};
+use futures::future::join_all;
+
+use super::Store;
+use super::script::{Excerpt, Input, Transaction, WRITE};
 use crate::layout::plan::{Block, Command, Condition, Phase, Plan};
 use crate::redis::{Driver, Error, slot};
 use crate::time::{self, SECOND};
@@ -15,7 +17,7 @@ use crate::{args, log};
 /// Few enough that Redis is busy with them for only a millisecond or two.
 const PLANS_A_CALL: usize = 25;
 
-/// The script's code for one unit.
+/// The script's code for one transaction.
 #[derive(Clone, Copy)]
 pub struct Outcome(i64);
 
@@ -47,7 +49,7 @@ impl<H: Driver> Store<H> {
     pub async fn commit(&self, plan: Plan) -> Result<Outcome, Error> {
         match self.is_cluster() {
             true => Box::pin(self.commit_in_phases(plan)).await,
-            false => self.run(vec![unit(&[plan])]).await,
+            false => self.run(vec![transaction(&[plan])]).await,
         }
     }
 
@@ -57,7 +59,7 @@ impl<H: Driver> Store<H> {
             if let Some(first) = plans.first_mut() {
                 self.add_receipt(first);
             }
-            return self.run(vec![unit(&plans)]).await;
+            return self.run(vec![transaction(&plans)]).await;
         }
         let mut outcome = Outcome::DONE;
         for plan in plans {
@@ -75,11 +77,12 @@ impl<H: Driver> Store<H> {
         while !plans.is_empty() {
             let some: Vec<_> = plans.drain(..plans.len().min(PLANS_A_CALL)).collect();
             if self.is_cluster() {
-                outcomes
-                    .extend(together(some.into_iter().map(|plan| self.commit(plan).boxed_local()).collect()).await?);
+                for outcome in join_all(some.into_iter().map(|plan| self.commit(plan))).await {
+                    outcomes.push(outcome?);
+                }
             } else {
-                let units: Vec<_> = some.chunks(1).map(unit).collect();
-                outcomes.extend(self.call(&units).await?);
+                let transactions: Vec<_> = some.chunks(1).map(transaction).collect();
+                outcomes.extend(self.call(&transactions).await?);
             }
         }
         Ok(outcomes)
@@ -105,12 +108,12 @@ impl<H: Driver> Store<H> {
         }
         let plan = &plan;
         let (at_home, elsewhere) = plan.guard.iter().partition(|t| slot(&t.key) == slot(&plan.home));
-        let checks = Vec::into_iter(elsewhere).map(|test| Unit { guard: vec![test], blocks: vec![] });
+        let checks = Vec::into_iter(elsewhere).map(|test| Transaction { guard: vec![test], blocks: vec![] });
         if !self.run(checks.collect()).await?.is_done() {
             return Ok(Outcome::CONFLICT);
         }
         self.run(by_slot(plan, Phase::Prepare, false)).await?;
-        let guarded = Unit { guard: at_home, blocks: pieces(plan, |phase| phase == Phase::Guarded).collect() };
+        let guarded = Transaction { guard: at_home, blocks: excerpts(plan, |phase| phase == Phase::Guarded).collect() };
         let is_idle = guarded.guard.is_empty() && guarded.blocks.is_empty();
         let mut outcome = if is_idle { Outcome::DONE } else { self.run(vec![guarded]).await? };
         if !outcome.is_done() {
@@ -120,7 +123,7 @@ impl<H: Driver> Store<H> {
         // The hash has changed, so no failure may stop the ledger from hearing of it. What else
         // fails here is repaired by the sweep, which `Finish` would call off.
         let mut is_whole = true;
-        for phase in [Phase::Retire, Phase::Ledger, Phase::Index, Phase::Finish] {
+        for phase in [Phase::Unindex, Phase::Ledger, Phase::Index, Phase::Finish] {
             if phase == Phase::Finish && !is_whole {
                 break;
             }
@@ -140,30 +143,29 @@ impl<H: Driver> Store<H> {
         Ok(outcome)
     }
 
-    /// The remedies' tests go out beside the rest, so that they cost no round trip.
+    /// The remedy's test goes out beside the last phase, so that it costs no round trip.
     async fn finish(&self, plan: &Plan) -> Result<Outcome, Error> {
-        let (mut units, mut remedies) = (Vec::new(), Vec::new());
-        for mut piece in pieces(plan, |phase| phase == Phase::Finish) {
-            match piece.when.take() {
-                Some(test) => {
-                    units.push(Unit { guard: vec![test], blocks: vec![] });
-                    remedies.push(Unit { guard: vec![], blocks: vec![piece] });
-                }
-                None => units.push(Unit { guard: vec![], blocks: vec![piece] }),
-            }
-        }
-        if self.run(units).await?.is_done() { Ok(Outcome::DONE) } else { self.run(remedies).await }
+        let mut transactions = by_slot(plan, Phase::Finish, false);
+        transactions
+            .extend(plan.remedy.iter().map(|remedy| Transaction { guard: vec![&remedy.unless], blocks: vec![] }));
+        let all_is_well = self.run(transactions).await?.is_done();
+        let Some(remedy) = plan.remedy.as_ref().filter(|_| !all_is_well) else {
+            return Ok(Outcome::DONE);
+        };
+        let excerpt = Excerpt { latest_only: false, when: None, commands: remedy.commands.iter().collect() };
+        self.run(vec![Transaction { guard: vec![], blocks: vec![excerpt] }]).await
     }
 
-    /// Each unit in a call of its own, all at once.
-    async fn run(&self, units: Vec<Unit<'_>>) -> Result<Outcome, Error> {
-        let call = async |unit| self.call(unit).await?.pop().ok_or(Error::Refused("an empty reply".into()));
-        let outcomes = together(units.chunks(1).map(|unit| call(unit).boxed_local()).collect()).await?;
+    /// Each transaction in a call of its own, all at once.
+    async fn run(&self, transactions: Vec<Transaction<'_>>) -> Result<Outcome, Error> {
+        let call =
+            async |transaction| self.call(transaction).await?.pop().ok_or(Error::Refused("an empty reply".into()));
+        let outcomes = join_all(transactions.chunks(1).map(call)).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         Ok(outcomes.into_iter().fold(Outcome::DONE, |all, next| if all.is_done() { all.and(next) } else { all }))
     }
 
-    async fn call(&self, units: &[Unit<'_>]) -> Result<Vec<Outcome>, Error> {
-        let input = Input::writes(units);
+    async fn call(&self, transactions: &[Transaction<'_>]) -> Result<Vec<Outcome>, Error> {
+        let input = Input::writes(transactions);
         let mut answer = WRITE.call(&self.redis, &input).await;
         if answer == Err(Error::Timeout) {
             answer = WRITE.call(&self.redis, &input).await;
@@ -172,34 +174,29 @@ impl<H: Driver> Store<H> {
     }
 }
 
-/// Boxed, since `join_all` adds 3 to 5 KB to the proxy for each type of future.
-async fn together(calls: Vec<LocalBoxFuture<'_, Result<Outcome, Error>>>) -> Result<Vec<Outcome>, Error> {
-    join_all(calls).await.into_iter().collect()
-}
-
-fn unit(plans: &[Plan]) -> Unit<'_> {
-    Unit {
+fn transaction(plans: &[Plan]) -> Transaction<'_> {
+    Transaction {
         guard: plans.iter().flat_map(|plan| &plan.guard).collect(),
-        blocks: plans.iter().flat_map(|plan| pieces(plan, |phase| phase != Phase::Undo)).collect(),
+        blocks: plans.iter().flat_map(|plan| excerpts(plan, |phase| phase != Phase::Undo)).collect(),
     }
 }
 
-fn pieces(plan: &Plan, wanted: impl Fn(Phase) -> bool) -> impl Iterator<Item = Piece<'_>> {
+fn excerpts(plan: &Plan, wanted: impl Fn(Phase) -> bool) -> impl Iterator<Item = Excerpt<'_>> {
     let blocks = plan.blocks.iter().filter(move |b| wanted(b.phase) && !b.commands.is_empty());
-    blocks.map(|block| Piece {
+    blocks.map(|block| Excerpt {
         latest_only: block.latest_only,
         when: block.when.as_ref(),
         commands: block.commands.iter().collect(),
     })
 }
 
-fn by_slot(plan: &Plan, phase: Phase, overtaken: bool) -> Vec<Unit<'_>> {
-    let (mut slots, mut units) = (Vec::new(), Vec::<Unit>::new());
-    for piece in pieces(plan, |p| p == phase).filter(|piece| !(overtaken && piece.latest_only)) {
-        for commands in piece.commands.chunk_by(|a, b| slot(&a.key) == slot(&b.key)) {
-            let unit = group(&mut slots, &mut units, slot(&commands[0].key));
-            unit.blocks.push(Piece { commands: commands.to_vec(), ..piece });
+fn by_slot(plan: &Plan, phase: Phase, overtaken: bool) -> Vec<Transaction<'_>> {
+    let mut transactions = BTreeMap::<_, Transaction>::new();
+    for excerpt in excerpts(plan, |p| p == phase).filter(|excerpt| !(overtaken && excerpt.latest_only)) {
+        for commands in excerpt.commands.chunk_by(|a, b| slot(&a.key) == slot(&b.key)) {
+            let transaction = transactions.entry(slot(&commands[0].key)).or_default();
+            transaction.blocks.push(Excerpt { commands: commands.to_vec(), ..excerpt });
         }
     }
-    units
+    transactions.into_values().collect()
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Error, Hints, Store, fields};
+use super::read::{fields, whole_hash};
+use super::{Error, Store, SyncOptions};
 use crate::config::ENCODINGS;
-use crate::layout::Record;
+use crate::layout::ledger::Record;
 use crate::layout::plan::Command;
 use crate::redis::{Driver, Value};
 use crate::session::attribute::Fields;
@@ -32,23 +33,23 @@ impl<H: Driver> Store<H> {
         let Some((first, others)) = ids.split_first() else {
             return Ok(None);
         };
-        if let Some(session) = self.admit_reader(self.hash(first).await?).await? {
+        if let Some(session) = self.track_for_reading(self.hash(first).await?).await? {
             return Ok(Some(session));
         }
         for hash in self.hashes(others).await? {
-            if let Some(session) = self.admit_reader(hash.unwrap_or(None)).await? {
+            if let Some(session) = self.track_for_reading(hash.unwrap_or(None)).await? {
                 return Ok(Some(session));
             }
         }
         Ok(None)
     }
 
-    /// As [`Self::admit`], but a Redis that takes no writes stops no read: the ledger can hear of it later.
-    async fn admit_reader(&self, hash: Option<Session>) -> Loaded {
-        let Some(session) = hash.as_ref().filter(|session| !(session.is_noted() && self.is_live(session))) else {
+    /// As [`Self::track_if_live`], but a Redis that takes no writes stops no read: the ledger can hear of it later.
+    async fn track_for_reading(&self, hash: Option<Session>) -> Loaded {
+        let Some(session) = hash.as_ref().filter(|session| !(session.is_tracked() && self.is_live(session))) else {
             return Ok(hash);
         };
-        match self.admit(Some(session.clone())).await {
+        match self.track_if_live(Some(session.clone())).await {
             Err(error) if error.is_refused_write() => {
                 error.log();
                 Ok(hash.filter(|session| self.is_live(session)))
@@ -58,26 +59,27 @@ impl<H: Driver> Store<H> {
     }
 
     /// The session if it is live, with a handle, and with its login in the ledger.
-    pub(super) async fn admit(&self, hash: Option<Session>) -> Loaded {
+    pub(super) async fn track_if_live(&self, hash: Option<Session>) -> Loaded {
         let Some(session) = hash else {
             return Ok(None);
         };
         match session.ending(time::now(), &self.config.session) {
-            None if session.is_noted() => Ok(Some(session)),
-            None => Box::pin(self.note(session, &Hints::default())).await,
+            None if session.is_tracked() => Ok(Some(session)),
+            None => Box::pin(self.sync_record(session, &SyncOptions::default())).await,
             // Spring knows no absolute limit, so a Spring origin would go on using the session.
             Some(Reason::Lifetime) => Box::pin(self.end(session, Reason::Lifetime)).await.map(|_| None),
             Some(_) => Ok(None),
         }
     }
 
+    /// Whether the session has neither been ended nor run out of time.
     pub fn is_live(&self, session: &Session) -> bool {
         session.ending(time::now(), &self.config.session).is_none()
     }
 
     /// The session under that id, live or not.
     pub async fn hash(&self, id: &SessionId) -> Loaded {
-        let reply = self.read_one("HGETALL", &self.keys.hash(id), Vec::new()).await?;
+        let reply = self.read_one(whole_hash(&self.keys.hash(id))).await?;
         Ok(self.parse(id, fields(reply)).unwrap_or(None))
     }
 
@@ -98,37 +100,36 @@ impl<H: Driver> Store<H> {
         hash
     }
 
+    /// As [`Self::hash`], for many in few calls.
     pub async fn hashes(&self, ids: &[SessionId]) -> Result<Vec<Hash>, Error> {
-        let keys: Vec<_> = ids.iter().map(|id| self.keys.hash(id)).collect();
-        let hashes = ids.iter().zip(self.read_hashes(&keys).await?);
-        Ok(hashes.map(|(id, hash)| self.parse(id, hash)).collect())
+        let hashes = ids.iter().zip(self.read(ids.iter().map(|id| whole_hash(&self.keys.hash(id)))).await?);
+        Ok(hashes.map(|(id, hash)| self.parse(id, fields(hash))).collect())
     }
 
-    pub async fn record(&self, handle: &Handle) -> Result<Option<Record>, Error> {
-        let reply = self.read_one("HGETALL", &self.keys.record(handle), Vec::new()).await?;
+    pub(super) async fn record(&self, handle: &Handle) -> Result<Option<Record>, Error> {
+        let reply = self.read_one(self.ledger().record(handle)).await?;
         Ok(Record::read(handle, fields(reply)))
     }
 
     /// As [`Self::entries`], with each record's data unless a dead hash still has it.
-    pub async fn entries_to_settle(&self, handles: &[Handle]) -> Result<Vec<Entry>, Error> {
+    pub async fn entries_with_data(&self, handles: &[Handle]) -> Result<Vec<Entry>, Error> {
         let mut entries = self.entries(handles).await?;
         let is_dead = |entry: &Entry| matches!(&entry.hash, Ok(Some(session)) if !self.is_live(session));
         let records = entries.iter_mut().filter(|entry| !is_dead(entry)).map(|entry| &mut entry.record);
-        let (keys, records): (Vec<_>, Vec<_>) = records.map(|r| (self.keys.record(&r.handle), r)).unzip();
-        for (record, fields) in records.into_iter().zip(self.read_hashes(&keys).await?) {
-            record.data = Record::read(&record.handle, fields).map(|whole| whole.data).unwrap_or_default();
+        let (reads, records): (Vec<_>, Vec<_>) = records.map(|r| (self.ledger().record(&r.handle), r)).unzip();
+        for (record, reply) in records.into_iter().zip(self.read(reads).await?) {
+            record.data = Record::read(&record.handle, fields(reply)).map(|whole| whole.data).unwrap_or_default();
         }
         Ok(entries)
     }
 
     /// The entries of those handles that have a record. The records' data is left unread.
     pub async fn entries(&self, handles: &[Handle]) -> Result<Vec<Entry>, Error> {
-        let read = |handle| Command::new("HMGET", &self.keys.record(handle), Record::HEAD.map(Vec::from).into());
-        let heads = handles.iter().zip(self.read(&handles.iter().map(read).collect::<Vec<_>>()).await?);
+        let heads =
+            handles.iter().zip(self.read(handles.iter().map(|handle| self.ledger().record_head(handle))).await?);
         let records = heads.filter_map(|(handle, head)| {
-            let mut fields = Fields::new();
-            fields.extend(Record::HEAD.map(String::from).into_iter().zip(head.into_iter().map(Value::into_bytes)));
-            Record::read(handle, fields)
+            let values = head.into_iter().map(Value::into_bytes);
+            Record::read(handle, Record::HEAD.map(String::from).into_iter().zip(values).collect())
         });
         let mut entries: Vec<_> = records.map(|record| Entry { record, hash: Ok(None) }).collect();
 
@@ -148,7 +149,7 @@ impl<H: Driver> Store<H> {
                 }
             }
             let (places, reads): (Vec<_>, Vec<_>) = missing.into_iter().unzip();
-            for (place, reply) in places.into_iter().zip(self.read(&reads).await?) {
+            for (place, reply) in places.into_iter().zip(self.read(reads).await?) {
                 let successor = reply.first().and_then(|id| SessionId::parse(id.text()));
                 open.extend(successor.map(|id| (place, id)));
             }
@@ -159,14 +160,15 @@ impl<H: Driver> Store<H> {
         Err(Error::Contended)
     }
 
+    /// The live session with that handle.
     pub async fn find(&self, handle: &Handle) -> Loaded {
         let entry = self.entries(std::slice::from_ref(handle)).await?.pop();
-        self.admit(entry.and_then(|entry| entry.hash.ok()?)).await
+        self.track_if_live(entry.and_then(|entry| entry.hash.ok()?)).await
     }
 
     /// The session that a request saw, as it is now and under whichever id.
     pub(super) async fn follow(&self, seen: &Session) -> Loaded {
-        match self.admit(self.hash(&seen.id).await?).await? {
+        match self.track_if_live(self.hash(&seen.id).await?).await? {
             None if seen.is_adopted => self.find(&seen.handle).await,
             found => Ok(found),
         }

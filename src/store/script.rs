@@ -1,13 +1,13 @@
 //! Calls the two Lua scripts. Their input is one MessagePack value, which Redis unpacks in C.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use rmp::encode::{self, ByteBuf};
-use twox_hash::XxHash64;
 
 use crate::layout::plan::{Command, Condition, Expected, Test};
 use crate::redis::{Answer, Driver, Error, Redis};
 
+/// A Lua script, called by its digest and sent only if Redis lacks it.
 pub struct Script {
     source: &'static str,
     sha1: [u8; 20],
@@ -23,9 +23,9 @@ impl Script {
 
     pub async fn call<H: Driver>(&self, redis: &Redis<H>, input: &Input<'_>) -> Answer {
         let mut arguments = vec![hex::encode(self.sha1).into_bytes(), input.keys.len().to_string().into()];
-        arguments.extend(input.keys.values().map(|key| key.as_bytes().to_vec()));
+        arguments.extend(input.keys.iter().map(|key| key.as_bytes().to_vec()));
         arguments.push(input.packed.as_slice().to_vec());
-        let key = input.keys.values().next().copied().unwrap_or_default();
+        let key = input.keys.iter().next().copied().unwrap_or_default();
         match redis.call(key, "EVALSHA", &arguments).await {
             Err(Error::NoScript) => {
                 arguments[0] = self.source.into();
@@ -36,24 +36,24 @@ impl Script {
     }
 }
 
-/// The part of a plan that one call runs.
+/// The part of a plan that Redis runs as one atomic step: all of it, except on a cluster.
 #[derive(Default)]
-pub struct Unit<'a> {
+pub struct Transaction<'a> {
     pub guard: Vec<&'a Test>,
-    pub blocks: Vec<Piece<'a>>,
+    pub blocks: Vec<Excerpt<'a>>,
 }
 
 /// A block, or those of its commands that share a slot.
-pub struct Piece<'a> {
+pub struct Excerpt<'a> {
     pub latest_only: bool,
     pub when: Option<&'a Test>,
     pub commands: Vec<&'a Command>,
 }
 
+/// The keys and the one argument of a call.
 #[derive(Default)]
 pub struct Input<'a> {
-    /// By their hashes, since their long common prefix makes names slow to compare.
-    keys: BTreeMap<u64, &'a str>,
+    keys: HashSet<&'a str>,
     packed: ByteBuf,
 }
 
@@ -64,15 +64,15 @@ impl<'a> Input<'a> {
         input
     }
 
-    pub fn writes(units: &[Unit<'a>]) -> Self {
+    pub fn writes(transactions: &[Transaction<'a>]) -> Self {
         let mut input = Self::default();
-        input.list(units.len());
-        for unit in units {
+        input.list(transactions.len());
+        for transaction in transactions {
             input.list(2);
-            input.list(unit.guard.len());
-            unit.guard.iter().for_each(|test| input.test(test));
-            input.list(unit.blocks.len());
-            for block in &unit.blocks {
+            input.list(transaction.guard.len());
+            transaction.guard.iter().for_each(|test| input.test(test));
+            input.list(transaction.blocks.len());
+            for block in &transaction.blocks {
                 input.list(3);
                 input.flag(block.latest_only);
                 match block.when {
@@ -122,7 +122,7 @@ impl<'a> Input<'a> {
     }
 
     fn key(&mut self, key: &'a str) {
-        self.keys.insert(XxHash64::oneshot(0, key.as_bytes()), key);
+        self.keys.insert(key);
         self.bytes(key.as_bytes());
     }
 

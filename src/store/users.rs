@@ -18,9 +18,8 @@ const ENDINGS_AT_ONCE: usize = 32;
 impl<H: Driver> Store<H> {
     /// What the ledger and Spring's index list under the user's name. Either may be out of date.
     async fn listed_under(&self, user: &str) -> Result<(Vec<Handle>, Vec<SessionId>), Error> {
-        let sets = [Some(self.keys.user(user)), self.keys.principal(user)].into_iter().flatten();
-        let reads: Vec<_> = sets.map(|set| Command::new("SMEMBERS", &set, args![])).collect();
-        let mut sets = self.read(&reads).await?.into_iter();
+        let springs = self.keys.principal(user).map(|set| Command::new("SMEMBERS", &set, args![]));
+        let mut sets = self.read([self.ledger().handles_of(user)].into_iter().chain(springs)).await?.into_iter();
         let (ours, springs) = (sets.next().unwrap_or_default(), sets.next().unwrap_or_default());
         let handles = ours.iter().filter_map(|member| Handle::parse(member.text()));
         // An app that changed its serializer may have listed an id in both encodings.
@@ -39,7 +38,7 @@ impl<H: Driver> Store<H> {
         Ok(sessions)
     }
 
-    /// The live ones, most recently used first. Some may not have been noted yet.
+    /// The live ones, most recently used first. The ledger may not have heard of some yet.
     pub async fn sessions_of(&self, user: &str) -> Result<Vec<Session>, Error> {
         let mut sessions = self.claimed_by(user).await?;
         sessions.retain(|session| session.identity.logged_in);
@@ -60,12 +59,12 @@ impl<H: Driver> Store<H> {
     }
 
     /// As [`Self::sessions_of`], each with a handle by which it can be found.
-    pub async fn noted_sessions_of(&self, user: &str) -> Result<Vec<Session>, Error> {
-        let mut noted = Vec::new();
+    pub async fn tracked_sessions_of(&self, user: &str) -> Result<Vec<Session>, Error> {
+        let mut tracked = Vec::new();
         for session in self.sessions_of(user).await? {
-            noted.extend(self.admit(Some(session)).await?);
+            tracked.extend(self.track_if_live(Some(session)).await?);
         }
-        Ok(noted)
+        Ok(tracked)
     }
 
     /// The sessions that the decision revokes, which never include the request's own.

@@ -4,7 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Store, Visit, fields};
+use super::read::{fields, whole_hash};
+use super::{Error, Store, Visit};
 use crate::layout::plan::Command;
 use crate::redis::Driver;
 use crate::session::vault::{CookieChange, STRAGGLERS_FOR};
@@ -32,7 +33,7 @@ impl<H: Driver> Store<H> {
     /// may start a session, the old state then goes on as a session of its own, under a third id.
     /// The handle is that of the original in either case.
     pub async fn load_copy(&self, id: &SessionId, visit: Option<&Visit>) -> Result<Option<(Handle, Session)>, Error> {
-        let reply = self.read_one("HGETALL", &self.keys.copy(id), Vec::new()).await?;
+        let reply = self.read_one(whole_hash(&self.keys.copy(id))).await?;
         let Ok(Some(mut copy)) = self.parse(id, fields(reply)) else {
             return Ok(None);
         };
@@ -74,7 +75,7 @@ impl<H: Driver> Store<H> {
             let voucher = uuid::Uuid::new_v4().simple().to_string();
             let stored = Stored { handle: session.handle.as_str().to_owned(), change: change.clone() };
             let text = serde_json::to_string(&stored).unwrap_or_default();
-            self.command("SET", &self.keys.late_change(&voucher), args![text, "PX", left]).await?;
+            self.send(Command::new("SET", &self.keys.late_change(&voucher), args![text, "PX", left])).await?;
             kept.push(LateChange { voucher, change: stored.change });
         }
         Ok(kept)
@@ -83,7 +84,7 @@ impl<H: Driver> Store<H> {
     /// The changes behind those vouchers that were given for the session with this handle.
     pub async fn late_changes(&self, handle: &Handle, vouchers: &[&str]) -> Result<Vec<CookieChange>, Error> {
         let read = |voucher: &&str| Command::new("GET", &self.keys.late_change(voucher), args![]);
-        let replies = self.read(&vouchers.iter().map(read).collect::<Vec<_>>()).await?;
+        let replies = self.read(vouchers.iter().map(read)).await?;
         let stored = replies.iter().filter_map(|reply| serde_json::from_str::<Stored>(reply.first()?.text()).ok());
         Ok(stored.filter(|stored| stored.handle == handle.as_str()).map(|stored| stored.change).collect())
     }

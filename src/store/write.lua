@@ -1,4 +1,4 @@
--- Runs units of {guard, blocks}, each on its own, and answers with a code for each.
+-- Runs transactions of {guard, blocks}, each on its own, and answers with a code for each.
 -- The script knows nothing of layouts: src/layout/plan.rs says what each part means.
 local CONFLICT, DONE, OVERTAKEN, SKIPPED = 0, 1, 2, 4
 local call = redis.call
@@ -90,7 +90,7 @@ local function run(guard, blocks)
 end
 
 local codes = {}
-for i, unit in ipairs(cmsgpack.unpack(ARGV[1])) do codes[i] = run(unit[1], unit[2]) end
+for i, transaction in ipairs(cmsgpack.unpack(ARGV[1])) do codes[i] = run(transaction[1], transaction[2]) end
 for field, tally in pairs(tallies) do
   local count, totals, kind, minutes, kept = unpack(tally)
   call('HINCRBY', totals, kind, count)

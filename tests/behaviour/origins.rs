@@ -78,7 +78,9 @@ fn every_header_that_names_the_origins_host_or_base_path_is_mapped() {
 fn a_link_with_the_base_path_is_redirected_and_then_guarded() {
     let settings = "[[route]]\nprefix = '/admin'\nrequire = 'login'\n[[route]]\nprefix = '/app/real'";
     let rig = Setup::new(settings).variable("origin", "ORIGIN/app").start();
-    for (path, public) in [("/app/login?a", "/login?a"), ("/app/admin", "/admin"), ("/app//other.example", "/other.example")] {
+    for (path, public) in
+        [("/app/login?a", "/login?a"), ("/app/admin", "/admin"), ("/app//other.example", "/other.example")]
+    {
         let response = Request::post(path).send(rig.edge.port);
         assert_eq!((response.status, response.header("location")), (307, Some(public)));
     }

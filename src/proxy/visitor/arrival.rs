@@ -142,7 +142,7 @@ impl Visitor {
 
     /// Touches the session beside the call to the origin. The request does not wait for it.
     pub(in crate::proxy) fn refresh<H: Host>(&mut self, store: &Rc<Store<H>>, exchange: &Exchange) {
-        let Some(session) = self.session.as_ref().filter(|session| !session.is_copy && session.is_noted()) else {
+        let Some(session) = self.session.as_ref().filter(|session| !session.is_copy && session.is_tracked()) else {
             return;
         };
         self.is_extended =

@@ -15,7 +15,7 @@ use crate::session::Session;
 use crate::session::attribute::{SECURITY_CONTEXT, VAULT};
 use crate::session::decision::{Cookie, Refusal};
 use crate::session::update::{self, Rules, Update};
-use crate::store::{self, Hints, Requester, Store};
+use crate::store::{self, Requester, Store, SyncOptions};
 use crate::{events, time};
 
 impl Visitor {
@@ -107,7 +107,7 @@ impl Visitor {
             Some(session) => {
                 let offer = offers.into_iter().find(|offer| offer.id == session.id);
                 self.form = offer.map(|offer| offer.form).or(self.form.take());
-                let hints = Hints {
+                let options = SyncOptions {
                     visit: visit(exchange),
                     login_anew: seen.as_ref().is_some_and(|seen| {
                         seen.id != session.id && seen.bytes(SECURITY_CONTEXT) != session.bytes(SECURITY_CONTEXT)
@@ -115,13 +115,13 @@ impl Visitor {
                     remember_for: setting.and_then(|line| line.lifetime),
                     restore: false,
                 };
-                self.session = store.note(session, &hints).await?.map(Rc::new);
+                self.session = store.sync_record(session, &options).await?.map(Rc::new);
             }
             None => self.cookie = Cookie::Keep,
         }
         let is_left = |seen: &Rc<Session>| self.session.as_ref().is_none_or(|now| now.handle != seen.handle);
         match seen.filter(is_left) {
-            Some(seen) => events::note_ending(store, &seen.handle).await,
+            Some(seen) => events::record_ending(store, &seen.handle).await,
             None => Ok(()),
         }
     }

@@ -3,31 +3,71 @@
 //! An event is written in the same atomic block as the change to the record that it tells of, and
 //! only if the record is still as the planner knew it. That is what makes it happen exactly once.
 
-use super::keys::{CLOCK_CHANNEL, name};
-use super::plan::{Command, Condition, Phase, Plan, Test};
-use super::record::{ENDING, ID, LOGIN};
-use super::{Planner, Record, as_loaded};
+mod keys;
+pub mod outbox;
+pub mod queries;
+mod record;
+
+use self::keys::name;
+pub use self::record::Record;
+use self::record::{ENDING, ID, LOGIN};
+use super::plan::{Command, Condition, Phase, Plan, Remedy, Test};
+use super::{Planner, as_loaded};
 use crate::args;
 use crate::session::attribute::{INTERVAL, data_name};
 use crate::session::{Handle, Reason, Session};
 use crate::time::{DAY, MINUTE, Millis, SECOND};
 
+/// Starts the clock of a reaper on Spin. A trigger's channel can't follow the namespace in `config`.
+pub const CLOCK_CHANNEL: &str = "edge-session:clock";
 /// How long past its session's expiry a record waits for a sweep.
 const RETENTION: Millis = 30 * DAY;
 /// The least time between two attempts to start the reaper's clock.
 const WAKE_EVERY: Millis = 10 * SECOND;
 /// On a cluster Spring changes an id by deleting its keys, and the edge hears of the new id later.
-pub(crate) const RENAME_TAKES: Millis = 2 * SECOND;
+pub const RENAME_TAKES: Millis = 2 * SECOND;
 
 type Change<'a> = (&'a str, Option<&'a [u8]>);
 
+/// What becomes of a plan's mark in `unfinished` if its guard fails.
+#[derive(PartialEq)]
+pub(super) enum OnConflict {
+    DropMark,
+    /// The plan writes a new record and its events before the guard. An event can't be taken back, so
+    /// the sweep must still come and look.
+    KeepMark,
+}
+
 impl Planner<'_> {
+    /// Starts a plan for a session. On a cluster it takes several calls, so it first leaves a mark,
+    /// which tells the sweep where to look should the edge die halfway.
+    pub(super) fn begin(&self, session: &Session, on_conflict: OnConflict) -> Plan {
+        let mut plan = Plan::new(self.keys.hash(&session.id));
+        if self.is_cluster() && session.is_adopted {
+            let unfinished = self.keys.ledger(name::UNFINISHED);
+            let mark = format!("{}:{}", session.handle.as_str(), uuid::Uuid::new_v4().simple());
+            let drop_mark = || vec![Command::new("ZREM", &unfinished, args![mark])];
+            plan.add(Phase::Prepare, vec![Command::new("ZADD", &unfinished, args![self.now.to_string(), mark])]);
+            plan.add(Phase::Finish, drop_mark());
+            if on_conflict == OnConflict::DropMark {
+                plan.add(Phase::Undo, drop_mark());
+            }
+        }
+        plan
+    }
+
+    /// The handle in one of those marks.
+    pub fn marked(mark: &str) -> Option<Handle> {
+        Handle::parse(mark.split(':').next()?)
+    }
+
     /// When the sweep looks at the session next. One with no limit may be deleted by Spring.
     fn due(&self, session: &Session) -> Millis {
         session.expires(&self.config.session).unwrap_or(self.now + DAY)
     }
 
-    pub(super) fn register(&self, plan: &mut Plan, next: &Session) {
+    /// Enters a session that the ledger has no record of, with its `created` event and any `login`.
+    pub(super) fn create_record(&self, plan: &mut Plan, next: &Session) {
         let record = Record::of(next);
         let data = record.data.iter().map(|(field, bytes)| (field.as_str(), Some(bytes.as_slice())));
         let mut commands = self.entries(&record, next, data);
@@ -42,12 +82,11 @@ impl Planner<'_> {
         }
         let is_new = Condition::Missing.on(&self.keys.record(&next.handle));
         plan.add(Phase::Prepare, commands).when(is_new);
-        // An event can't be taken back, so after a failed guard the sweep must still come and look.
-        plan.blocks.retain(|block| block.phase != Phase::Undo);
     }
 
-    /// For a change of id, user or limit.
-    pub(super) fn revise<'a>(
+    /// Writes the record anew after a change of id, user or limit, with a `login` event if that is new.
+    /// A parallel writer may have done so first, so the record must still have `old`'s id and login.
+    pub(super) fn rewrite_record<'a>(
         &self,
         plan: &mut Plan,
         old: &Record,
@@ -70,8 +109,8 @@ impl Planner<'_> {
         plan.add(Phase::Ledger, commands).when(self.unchanged(old, &[ID, LOGIN]));
     }
 
-    /// For a change of data, or a touch.
-    pub(super) fn amend(&self, plan: &mut Plan, before: &Session, next: &Session, is_touch: bool) {
+    /// Copies changed attributes to the record, and after a touch moves the time at which it is due.
+    pub(super) fn update_record(&self, plan: &mut Plan, before: &Session, next: &Session, is_touch: bool) {
         let key = self.keys.record(&next.handle);
         let data = Command::put(&key, next.changes().filter(|(field, _)| data_name(field).is_some()));
         let has_data = !data.is_empty();
@@ -95,14 +134,15 @@ impl Planner<'_> {
     pub(super) fn recheck_limit(&self, plan: &mut Plan, next: &Session) {
         if self.is_cluster() {
             let soon = args!["XX", (self.now + RENAME_TAKES).to_string(), next.handle.as_str()];
-            let remedy = Command::new("ZADD", &self.keys.ledger(name::DUE), soon);
+            let commands = vec![Command::new("ZADD", &self.keys.ledger(name::DUE), soon)];
             let is_same = Condition::Fields(as_loaded(next, [INTERVAL])).on(&self.keys.hash(&next.id));
-            plan.add(Phase::Finish, vec![remedy]).when(is_same);
+            plan.remedy = Some(Remedy { unless: is_same, commands });
         }
     }
 
-    /// On a cluster the hash dies before the record goes, and whoever finds it so must know why.
-    pub(super) fn intend(&self, plan: &mut Plan, handle: &Handle, reason: Reason) {
+    /// Writes into the record why the session is about to end. On a cluster the hash dies before the
+    /// record goes, and a reaper that finds it so in between must give the same reason.
+    pub(super) fn leave_reason(&self, plan: &mut Plan, handle: &Handle, reason: Reason) {
         if self.is_cluster() && reason != Reason::External {
             let key = self.keys.record(handle);
             for (phase, name) in [(Phase::Prepare, reason.name()), (Phase::Undo, "")] {
@@ -112,8 +152,9 @@ impl Planner<'_> {
         }
     }
 
-    /// A dead hash `by_id` ends the handle only if the handle has not moved on to another id.
-    pub(super) fn close(&self, plan: &mut Plan, record: &Record, reason: Reason, at: Millis, by_id: bool) {
+    /// Writes the ending event, and removes the record. If the end was learned from one id's hash
+    /// (`by_id`), the session may live on under a newer id, so the record must still name that id.
+    pub(super) fn end_record(&self, plan: &mut Plan, record: &Record, reason: Reason, at: Millis, by_id: bool) {
         let key = self.keys.record(&record.handle);
         let mut commands = Vec::new();
         let kind = if reason.is_expiry() { "expired" } else { "deleted" };
@@ -143,8 +184,25 @@ impl Planner<'_> {
         plan
     }
 
-    /// The Redis trigger has no start-up call, so traffic is what starts the reaper's clock.
-    pub fn wake(&self) -> Option<Command> {
+    /// Proves that Redis takes a write through the script, and starts the clock of a reaper on Spin.
+    pub fn readiness(&self) -> Plan {
+        let (mut plan, now) = (Plan::new(self.keys.ledger(name::STATS)), self.now.to_string());
+        let write = Command::new("HSET", &plan.home, args!["ready_at", now]);
+        let wake = Command::new("@publish", &plan.home, args![CLOCK_CHANNEL, now]);
+        plan.add(Phase::Ledger, vec![write, wake]);
+        plan
+    }
+
+    /// Starts the clock of a reaper on Spin, unless that was tried just now or it has nothing to do.
+    pub fn wake_reaper(&self) -> Option<Plan> {
+        let wake = self.wake()?;
+        let mut plan = Plan::new(wake.key.clone());
+        plan.add(Phase::Ledger, vec![wake]);
+        Some(plan)
+    }
+
+    /// Spin's Redis trigger has no start-up call, so traffic is what starts the reaper's clock.
+    fn wake(&self) -> Option<Command> {
         let events = &self.config.events;
         let arguments = args![WAKE_EVERY.to_string(), CLOCK_CHANNEL, self.now.to_string()];
         let wanted = events.sweep_interval.is_some() || events.webhook.is_some();

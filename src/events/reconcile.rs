@@ -1,10 +1,10 @@
 //! Decides what becomes of a session that is said to have ended. Only its hash is believed.
 
 use crate::host::Host;
-use crate::layout::Record;
+use crate::layout::ledger::Record;
 use crate::layout::plan::Plan;
 use crate::session::{Handle, Reason, SessionId, Unreadable};
-use crate::store::{Entry, Error, Hints, Store};
+use crate::store::{Entry, Error, Store, SyncOptions};
 use crate::time::{self, MINUTE, Millis};
 
 /// Plans that are run together, and the ids that they end.
@@ -13,7 +13,7 @@ pub struct Batch {
     plans: Vec<Plan>,
     /// For each plan, whether it writes an ending event.
     endings: Vec<bool>,
-    retired: Vec<SessionId>,
+    dead_ids: Vec<SessionId>,
 }
 
 /// What to conclude if the hash is gone.
@@ -24,31 +24,34 @@ pub enum IfGone {
 }
 
 impl Batch {
+    /// Adds a plan that ends nothing.
     pub fn add(&mut self, plan: Plan) {
         self.plans.push(plan);
         self.endings.push(false);
     }
 
-    pub fn retire(&mut self, id: &SessionId, plan: Plan, is_ending: bool) {
+    /// Adds a plan after which the id is dead. Only a session that the ledger knows `writes_event`.
+    pub fn add_ending(&mut self, id: &SessionId, plan: Plan, writes_event: bool) {
         self.plans.push(plan);
-        self.endings.push(is_ending);
-        self.retired.push(id.clone());
+        self.endings.push(writes_event);
+        self.dead_ids.push(id.clone());
     }
 
-    pub fn settle<H: Host>(&mut self, store: &Store<H>, entry: Entry, if_gone: IfGone, restore: bool) {
+    /// Adds the plan that brings a record into line with its hash: an ending, or else a new due time.
+    pub fn reconcile<H: Host>(&mut self, store: &Store<H>, entry: Entry, if_gone: IfGone, restore: bool) {
         let (planner, record) = (store.planner(), entry.record);
         match entry.hash {
             // Its time is unknown, so it ends when Redis expires the hash.
             Err(Unreadable) => self.add(planner.postpone(&record, MINUTE, None)),
             Ok(Some(session)) => match session.ending(planner.now, &store.config.session) {
                 None => {
-                    let hints = Hints { restore, ..Hints::default() };
-                    self.add(store.plan_note(&session, Some(&record), &hints).0);
+                    let options = SyncOptions { restore, ..SyncOptions::default() };
+                    self.add(store.plan_sync(&session, Some(&record), &options).0);
                 }
                 Some(reason) => {
                     let intended = record.ending.filter(|_| session.interval == 0);
-                    let plan = planner.end_recorded(&session, &record, intended.unwrap_or(reason));
-                    self.retire(&session.id, plan, true);
+                    let plan = planner.end_with_record(&session, &record, intended.unwrap_or(reason));
+                    self.add_ending(&session.id, plan, true);
                 }
             },
             Ok(None) => {
@@ -56,8 +59,8 @@ impl Batch {
                     IfGone::ExpiredAt(at) => (limit_reached(store, &record, at), at),
                     IfGone::Deleted => (Reason::External, time::now()),
                 };
-                let plan = planner.bury(&record, record.ending.unwrap_or(reason), at);
-                self.retire(&record.id, plan, true);
+                let plan = planner.end_vanished(&record, record.ending.unwrap_or(reason), at);
+                self.add_ending(&record.id, plan, true);
             }
         }
     }
@@ -67,9 +70,9 @@ impl Batch {
         let outcomes = store.commit_each(self.plans).await?;
         if store.config.store.layout.is_indexed() {
             // An expiry key that had a moment left has none now, and a touch makes Redis say so.
-            store.prompt(self.retired.iter().map(|id| store.keys.expires(id)).collect()).await?;
+            store.prompt_expiry(&self.dead_ids).await?;
         }
-        store.clear_custom_indexes(&self.retired).await?;
+        store.clear_custom_indexes(&self.dead_ids).await?;
         let outcomes = outcomes.iter().zip(self.endings);
         Ok(outcomes.filter(|(outcome, ends)| *ends && outcome.is_done() && !outcome.skipped()).count())
     }
@@ -84,10 +87,10 @@ fn limit_reached<H: Host>(store: &Store<H>, record: &Record, at: Millis) -> Reas
 }
 
 /// For a session that a Spring origin has let go of: records its end, if it has ended.
-pub async fn note_ending<H: Host>(store: &Store<H>, handle: &Handle) -> Result<(), Error> {
+pub async fn record_ending<H: Host>(store: &Store<H>, handle: &Handle) -> Result<(), Error> {
     let mut batch = Batch::default();
-    for entry in store.entries_to_settle(std::slice::from_ref(handle)).await? {
-        batch.settle(store, entry, IfGone::Deleted, false);
+    for entry in store.entries_with_data(std::slice::from_ref(handle)).await? {
+        batch.reconcile(store, entry, IfGone::Deleted, false);
     }
     batch.run(store).await.map(drop)
 }

@@ -14,6 +14,7 @@ const USER: &str = "user";
 const INDEX: &str = "index";
 const CREATED: &str = "created";
 
+/// The ledger's copy of a session.
 pub struct Record {
     pub handle: Handle,
     pub id: SessionId,
@@ -33,8 +34,7 @@ impl Record {
 
     /// What the record of this session should say.
     pub fn of(session: &Session) -> Self {
-        let mut data = Fields::new();
-        data.extend(attribute::data(session.fields()).map(|(name, bytes)| (attribute::field(name), bytes.to_vec())));
+        let data = attribute::data(session.fields()).map(|(name, bytes)| (attribute::field(name), bytes.to_vec()));
         Self {
             handle: session.handle.clone(),
             id: session.id.clone(),
@@ -43,10 +43,11 @@ impl Record {
             created: session.created,
             authenticated_at: session.authenticated_at(),
             ending: None,
-            data,
+            data: data.collect(),
         }
     }
 
+    /// None for a hash that is missing.
     pub fn read(handle: &Handle, mut fields: Fields) -> Option<Self> {
         let mut text = |field| String::from_utf8(fields.remove(field)?).ok().filter(|t| !t.is_empty());
         Some(Self {

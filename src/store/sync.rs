@@ -1,8 +1,8 @@
-//! Keeps a session in use: touches it, and takes note of what Spring did to it.
+//! Keeps a session in use: touches it, and tells the ledger what Spring did to it.
 
 use super::{ATTEMPTS, Error, Store};
 use crate::codec::security;
-use crate::layout::Record;
+use crate::layout::ledger::Record;
 use crate::layout::plan::Plan;
 use crate::redis::Driver;
 use crate::session::Session;
@@ -34,7 +34,7 @@ impl Visit {
 
 /// What the caller knows that the hash does not say.
 #[derive(Default)]
-pub struct Hints {
+pub struct SyncOptions {
     pub visit: Visit,
     /// The same user has logged in again.
     pub login_anew: bool,
@@ -58,11 +58,11 @@ impl<H: Driver> Store<H> {
                 return Ok(());
             }
         }
-        Box::pin(self.note(session.clone(), &Hints { visit, ..Hints::default() })).await.map(drop)
+        Box::pin(self.sync_record(session.clone(), &SyncOptions { visit, ..SyncOptions::default() })).await.map(drop)
     }
 
     /// Enters the session in the ledger as it is now. None if it has ended meanwhile.
-    pub async fn note(&self, mut session: Session, hints: &Hints) -> Result<Option<Session>, Error> {
+    pub async fn sync_record(&self, mut session: Session, options: &SyncOptions) -> Result<Option<Session>, Error> {
         for attempt in 0..ATTEMPTS {
             let record = match session.is_adopted {
                 true => self.record(&session.handle).await?,
@@ -77,7 +77,7 @@ impl<H: Driver> Store<H> {
                     Some(_) => {}
                 }
             }
-            let (plan, next) = self.plan_note(&session, record.as_ref(), hints);
+            let (plan, next) = self.plan_sync(&session, record.as_ref(), options);
             if self.commit(plan).await?.is_done() {
                 if record.and_then(|record| record.authenticated_at) != next.authenticated_at() {
                     self.enforce_limit(&next).await;
@@ -89,29 +89,30 @@ impl<H: Driver> Store<H> {
                 Some(fresh) => session = fresh,
                 None => return Ok(None),
             }
-            let has_news = hints.login_anew || hints.remember_for.is_some();
-            if attempt > 0 && session.is_noted() && !has_news {
+            let has_news = options.login_anew || options.remember_for.is_some();
+            if attempt > 0 && session.is_tracked() && !has_news {
                 return Ok(Some(session));
             }
         }
         Err(Error::Contended)
     }
 
-    pub fn plan_note(&self, session: &Session, record: Option<&Record>, hints: &Hints) -> (Plan, Session) {
+    /// The plan of [`Self::sync_record`], and the session as it is once that has run.
+    pub fn plan_sync(&self, session: &Session, record: Option<&Record>, options: &SyncOptions) -> (Plan, Session) {
         let planner = self.planner();
         let mut next = session.clone();
-        next.note_login(hints.login_anew, &self.config.store);
+        next.stamp_login(options.login_anew, &self.config.store);
         match (session.is_adopted, record) {
             (false, _) => next.adopt(),
             (true, None) => next.renew_handle(),
             (true, Some(_)) => {}
         }
-        if let Some(seconds) = hints.remember_for {
+        if let Some(seconds) = options.remember_for {
             next.remember_for(seconds);
         }
         next.touch(next.accessed);
-        hints.visit.leave_on(&mut next, planner.now);
-        let plan = planner.note(session, &mut next, record, hints.restore || record.is_none());
+        options.visit.leave_on(&mut next, planner.now);
+        let plan = planner.sync_record(session, &mut next, record, options.restore || record.is_none());
         (plan, next.stored())
     }
 

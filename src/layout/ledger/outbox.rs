@@ -1,0 +1,69 @@
+//! The events that wait to be delivered to the webhook.
+
+use serde_json::{Value, json};
+
+use super::keys::name;
+use crate::args;
+use crate::layout::Planner;
+use crate::layout::plan::{Command, Condition, Phase, Plan};
+use crate::time::Millis;
+
+const MAX_FAILED: &str = "10000";
+
+/// An event on its way to the webhook.
+pub struct Letter {
+    pub id: String,
+    pub event: Vec<u8>,
+    /// How often it has been tried before.
+    pub attempts: usize,
+}
+
+/// What became of a letter while it was leased.
+pub enum Fate {
+    Delivered,
+    NotTried,
+    /// It failed, and is to be tried again after this wait.
+    Retry(Millis),
+    /// It failed for the last time, with this cause.
+    GivenUp(String),
+}
+
+pub(super) fn attempts_field(id: &str) -> String {
+    format!("{id}:attempts")
+}
+
+impl Planner<'_> {
+    /// Claims a letter that was `due` then, by putting it off `until` its holder must have finished.
+    pub fn lease(&self, id: &str, due: Millis, until: Millis) -> Plan {
+        let mut plan = Plan::new(self.keys.ledger(name::OUTBOX));
+        plan.guard.push(Condition::Score(id.to_owned(), due.to_string()).on(&plan.home));
+        plan.add(Phase::Guarded, vec![Command::new("ZADD", &plan.home, args![until.to_string(), id])]);
+        plan
+    }
+
+    /// Ends a lease, unless another holder has dealt with the letter meanwhile.
+    pub fn release(&self, letter: &Letter, fate: Fate) -> Plan {
+        let (outbox, letters) = (self.keys.ledger(name::OUTBOX), self.keys.ledger(name::LETTERS));
+        let (id, attempts) = (&letter.id, letter.attempts + 1);
+        let due_in = |wait: Millis| Command::new("ZADD", &outbox, args![(self.now + wait).to_string(), id]);
+        let remove =
+            [Command::new("ZREM", &outbox, args![id]), Command::new("HDEL", &letters, args![id, attempts_field(id)])];
+        let commands = match fate {
+            Fate::Delivered => remove.into(),
+            Fate::NotTried => vec![due_in(0)],
+            Fate::Retry(wait) => {
+                vec![due_in(wait), Command::new("HSET", &letters, args![attempts_field(id), attempts.to_string()])]
+            }
+            Fate::GivenUp(cause) => {
+                let event: Value = serde_json::from_slice(&letter.event).unwrap_or_default();
+                let failure = json!({"at": self.now, "attempts": attempts, "error": cause, "event": event});
+                let entry = args!["MAXLEN", "~", MAX_FAILED, "*", "failure", failure.to_string()];
+                [Command::new("XADD", &self.keys.ledger(name::FAILED), entry)].into_iter().chain(remove).collect()
+            }
+        };
+        let mut plan = Plan::new(outbox.clone());
+        plan.add(Phase::Ledger, commands)
+            .when(Condition::Fields(vec![(id.clone(), letter.event.clone())]).on(&letters));
+        plan
+    }
+}
