@@ -190,3 +190,6 @@ fn as_loaded<'a>(session: &Session, fields: impl IntoIterator<Item = &'a str>) -
     let loaded = |field: &str| (field.to_owned(), session.bytes(field).unwrap_or_default().to_vec());
     fields.into_iter().map(loaded).collect()
 }
+
+#[cfg(test)]
+mod tests;

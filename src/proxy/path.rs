@@ -102,3 +102,32 @@ fn fold(segment: &str) -> String {
         })
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Variables;
+
+    #[test]
+    fn a_path_has_one_route_or_is_refused() {
+        let config = "[[route]]\nprefix = '/admin'\nrequire = 'login'\n[[route]]\nprefix = '/admin/help'".into();
+        let config = Config::parse(Variables { config, ..Variables::default() }).expect("valid settings");
+        let cases = [
+            ("/administrator", Ok("")),
+            ("/a;v=1/admin", Ok("")),
+            ("/admin/", Ok("admin")),
+            ("//%61dmin/x", Ok("admin")),
+            ("/admin/help/x", Ok("admin/help")),
+            ("/admin/%68elp", Err(Kind::AmbiguousPath)),
+            ("/admin;x", Err(Kind::AmbiguousPath)),
+            ("/ADMIN", Err(Kind::AmbiguousPath)),
+            ("/x/..;/admin", Err(Kind::AmbiguousPath)),
+            ("/x/../.edge-session/health", Err(Kind::NotFound)),
+            ("*", Err(Kind::BadRequest)),
+        ];
+        for (path, expected) in cases {
+            let found = route(&config, path).map(|route| route.prefix.join("/")).map_err(|problem| problem.kind);
+            assert_eq!(found, expected.map(str::to_owned), "{path}");
+        }
+    }
+}

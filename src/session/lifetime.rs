@@ -101,3 +101,33 @@ impl Session {
         self.put_text(TOUCHED, &self.accessed.to_string());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Config, Variables};
+    use crate::session::SessionId;
+
+    #[test]
+    fn the_earlier_limit_ends_a_session() {
+        let config = Config::parse(Variables { config: "session.max_lifetime = 100".into(), ..Variables::default() });
+        let config = config.expect("valid settings");
+        // The idle limit, the last use and the time now, in seconds after the session was made.
+        let cases = [
+            (10, 0, 9, None),
+            (10, 0, 10, Some(Reason::Idle)),
+            (10, 95, 99, None),
+            (10, 95, 100, Some(Reason::Lifetime)),
+            (10, 0, 500, Some(Reason::Idle)),
+            (-1, 0, 99, None),
+            (-1, 0, 100, Some(Reason::Lifetime)),
+            (0, 50, 0, Some(Reason::External)),
+        ];
+        for (limit, used, now, expected) in cases {
+            let mut session = Session::new(SessionId::random(), 0, &config);
+            session.set_idle_limit(limit * SECOND);
+            session.touch(used * SECOND);
+            assert_eq!(session.ending(now * SECOND, &config.session), expected, "{limit} {used} {now}");
+        }
+    }
+}

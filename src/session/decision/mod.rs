@@ -275,3 +275,6 @@ fn check_size(next: &Session, before: Option<&Session>) -> Result<(), Refusal> {
     let fits = count <= MAX_FIELDS.max(had_count) && bytes <= MAX_SESSION_BYTES.max(had_bytes);
     fits.then_some(()).ok_or(Refusal::TooLarge)
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,84 @@
+//! Any request and any response's headers, through the whole proxy, with a Redis that holds no session
+//! and takes every write: no panic, no forged header at the origin, and none of the edge's at the client.
+//!
+//! The input is a path, and then header lines. Those that start with `<` are the response's.
+
+#![no_main]
+
+use std::rc::Rc;
+
+use edge_session::config::{Config, Variables};
+use edge_session::host::{Host, SendError};
+use edge_session::proxy::set_cookie::SetCookie;
+use edge_session::proxy::{Admission, Connection, Edge, Next};
+use edge_session::redis::{self, Driver, Value};
+use edge_session::runtime::Runtime;
+use edge_session::session::attribute::Fields;
+use edge_session::session::encoding::Encodings;
+use edge_session::store::Store;
+use futures::FutureExt;
+use http::{HeaderName, HeaderValue};
+
+const SETTINGS: &str = "proxy.trusted_proxies = ['10.0.0.0/8']\n[[route]]\nprefix = '/v'\nvault = ['sid']\n\
+    [[route]]\nprefix = '/g'\nrequire = 'login'\nlogin_url = '/login'";
+
+struct Idle;
+
+impl Runtime for Idle {
+    async fn sleep(_: i64) {
+        std::future::pending().await
+    }
+
+    fn spawn(_: impl Future<Output = ()>) {}
+}
+
+impl Driver for Idle {
+    type Connection = ();
+
+    async fn open(_: &str) -> Result<(), redis::Error> {
+        Ok(())
+    }
+
+    async fn execute((): &(), command: &str, _: &[Vec<u8>]) -> redis::Answer {
+        Ok(if command == "EVALSHA" { vec![Value::Int(1)] } else { Vec::new() })
+    }
+}
+
+impl Host for Idle {
+    async fn fetch(_: http::Request<Vec<u8>>, _: i64) -> Result<u16, SendError> {
+        Err(SendError::TooSlow)
+    }
+}
+
+fn edge() -> Edge<Idle> {
+    let variables = Variables { origin: "http://o:81/b".into(), config: SETTINGS.into(), ..Variables::default() };
+    Edge::new(Rc::new(Store::new(Config::parse(variables).unwrap())), Next::Origin).unwrap()
+}
+
+async fn exchange(edge: &Edge<Idle>, input: &[u8]) {
+    let mut lines = input.split(|byte| *byte == b'\n');
+    let Ok(request) = http::Request::get(lines.next().unwrap_or_default()).header("host", "a.example").body(()) else {
+        return;
+    };
+    let (mut request, mut response) = (request.into_parts().0, http::Response::new(()).into_parts().0);
+    for line in lines {
+        let headers = if line.starts_with(b"<") { &mut response.headers } else { &mut request.headers };
+        let mut sides = line.strip_prefix(b"<").unwrap_or(line).splitn(2, |byte| *byte == b':');
+        let name = sides.next().and_then(|name| HeaderName::from_bytes(name).ok());
+        headers.extend(name.zip(sides.next().and_then(|value| HeaderValue::from_bytes(value).ok())));
+    }
+    let connection = Connection { peer: "10.0.0.1".parse().ok(), https: false };
+    if let Admission::Forward(forward, mut ticket) = edge.admit(request, connection).await {
+        assert!(!forward.head.headers.contains_key("edge-session") && forward.head.uri.path().starts_with("/b/"));
+        if ticket.finish(&mut response).await.is_none() {
+            assert!(!response.headers.keys().any(|name| name.as_str().starts_with("edge-session")));
+        }
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    thread_local!(static EDGE: Edge<Idle> = edge());
+    EDGE.with(|edge| exchange(edge, bytes).now_or_never());
+    SetCookie::parse(bytes).map(|cookie| cookie.expiry(1));
+    Encodings::detect(&Fields::from([("sessionAttr:a".into(), bytes.to_vec())]), edge_session::codec::Encoding::Jdk);
+});
