@@ -28,10 +28,13 @@ pub enum Kind {
     LengthRequired,
     TooLarge,
     BadConfiguration,
+    Internal,
     UpgradeUnsupported,
     BadUpdate,
     OriginFailed,
     OriginBusy,
+    Overloaded,
+    Stopping,
     StoreUnavailable,
     OriginTooSlow,
 }
@@ -53,10 +56,13 @@ impl Kind {
             Self::LengthRequired => (Status::LENGTH_REQUIRED, "length-required", "Length required"),
             Self::TooLarge => (Status::PAYLOAD_TOO_LARGE, "too-large", "Too large"),
             Self::BadConfiguration => (Status::INTERNAL_SERVER_ERROR, "bad-configuration", "Bad configuration"),
+            Self::Internal => (Status::INTERNAL_SERVER_ERROR, "internal-error", "The edge failed"),
             Self::UpgradeUnsupported => (Status::NOT_IMPLEMENTED, "upgrade-unsupported", "Upgrades are not supported"),
             Self::BadUpdate => (Status::BAD_GATEWAY, "bad-update", "The origin's session update was refused"),
             Self::OriginFailed => (Status::BAD_GATEWAY, "origin-failed", "The origin failed"),
             Self::OriginBusy => (Status::SERVICE_UNAVAILABLE, "origin-busy", "The origin is busy"),
+            Self::Overloaded => (Status::SERVICE_UNAVAILABLE, "overloaded", "The edge has too many connections"),
+            Self::Stopping => (Status::SERVICE_UNAVAILABLE, "stopping", "The edge is stopping"),
             Self::StoreUnavailable => (Status::SERVICE_UNAVAILABLE, "store-unavailable", "The session store failed"),
             Self::OriginTooSlow => (Status::GATEWAY_TIMEOUT, "origin-too-slow", "The origin is too slow"),
         }
@@ -98,7 +104,7 @@ impl Problem {
         });
         let reply = message::reply(status, "application/problem+json", body.to_string());
         match self.kind {
-            Kind::StoreUnavailable | Kind::OriginBusy => reply.with(RETRY_AFTER, "1"),
+            Kind::StoreUnavailable | Kind::OriginBusy | Kind::Overloaded => reply.with(RETRY_AFTER, "1"),
             Kind::Unauthorized => reply.with(WWW_AUTHENTICATE, "Bearer"),
             // Every 401 must name a scheme. Browsers show no password dialog for one that they don't know.
             Kind::LoginRequired => reply.with(WWW_AUTHENTICATE, r#"Session realm="edge-session""#),

@@ -18,6 +18,8 @@ use http::StatusCode;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
+pub use self::doctor::examine;
+use crate::config::{self, Config};
 use crate::events::{self, webhook};
 use crate::host::Host;
 use crate::layout::ledger::queries::Stream;
@@ -107,15 +109,21 @@ fn decode(user: &str) -> Result<String, Problem> {
     decoded.map(Into::into).ok_or_else(|| Kind::BadRequest.because("the user must be percent-encoded UTF-8"))
 }
 
-/// Checks every secret and writes through the script. It also starts the reaper's clock.
-async fn ready<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
-    let variables = &store.config.variables;
-    store.config.ensure_origin()?;
+/// Checks the variables that [`Config::parse`] leaves to their first use: the origin and every secret.
+pub fn check_variables(config: &Config) -> Result<(), config::Error> {
+    let variables = &config.variables;
+    config.ensure_origin()?;
     access::check_tokens(variables)?;
     signing::jwks(&variables.signing_key)?;
-    if store.config.events.webhook.is_some() {
+    if config.events.webhook.is_some() {
         webhook::key(&variables.webhook_secret)?;
     }
+    Ok(())
+}
+
+/// Checks every secret and writes through the script. It also starts the reaper's clock.
+async fn ready<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
+    check_variables(&store.config)?;
     store.commit(store.planner().readiness()).await?;
     Ok(message::json(&json!({"status": "ready"})))
 }
