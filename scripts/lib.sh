@@ -28,8 +28,10 @@ install() {
 # need PROGRAM PACKAGE...
 need() { has "$1" || install "${@:2}"; }
 
+need_cargo() { has cargo || die "please install Rust 1.94 or later: https://rustup.rs"; }
+
 need_rust() {
-  has cargo || die "please install Rust 1.94 or later: https://rustup.rs"
+  need_cargo
   [[ -d $(rustc --print target-libdir --target wasm32-wasip2) ]] && return
   has rustup || die "please install Rust's standard library for the target wasm32-wasip2"
   say "Installing the Wasm target"
@@ -57,12 +59,27 @@ need_node() {
 
 # Builds the packages named, or else the four components that the manifests use. The middleware is
 # never built with others: Cargo would merge its SDK feature, and so its import, into them.
+# shellcheck disable=SC2120 # Other scripts name packages.
 build_wasm() {
   local packages=("$@")
   (($#)) || packages=(edge-session-{proxy,admin,reaper,cron})
   need_rust
   [[ -d target/wasm32-wasip2/release ]] || say "Building the components. The first build takes a few minutes."
   cargo build --locked --release --target wasm32-wasip2 "${packages[@]/#/--package=}"
+}
+
+SERVER=${EDGE_SERVER:-$PWD/target/release/edge-session}
+
+# build_server [dev]: builds the native server, and sets SERVER to its path. `dev` is quick to build
+# and slow to run. EDGE_SERVER names a program to use instead.
+build_server() {
+  [[ ! ${EDGE_SERVER-} ]] || return 0
+  local profile=${1-release}
+  SERVER=$PWD/target/${profile/dev/debug}/edge-session
+  need_cargo
+  need cc gcc libc6-dev
+  [[ -x $SERVER ]] || say "Building the server. The first build takes a few minutes."
+  cargo build --locked --profile "$profile" --package edge-session-server
 }
 
 build_host() {
@@ -86,6 +103,27 @@ choose_host() {
     EDGE_HOST=$STAND_IN
     say "Host: tests/host, since spin is not on PATH"
   fi
+  export EDGE_HOST
+}
+
+default_host() { if has spin; then echo spin; else echo native; fi; }
+
+# build_for HOST [dev]: builds what spin, native or stand-in needs. For a host of components it
+# exports EDGE_HOST, which for spin may already name a program that is not on PATH.
+build_for() {
+  case $1 in
+    native) build_server "${@:2}" ;;
+    spin)
+      EDGE_HOST=$(command -v "${EDGE_HOST:-spin}") || die "please install Spin, or use --host native"
+      build_wasm
+      ;;
+    stand-in)
+      EDGE_HOST=$STAND_IN
+      build_wasm
+      build_host
+      ;;
+    *) die "--host must be spin, native or stand-in" ;;
+  esac
   export EDGE_HOST
 }
 

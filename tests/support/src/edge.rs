@@ -1,12 +1,29 @@
-//! The built components, running from one of the project's manifests.
+//! A running edge: the built components under one of the project's manifests, or the native server.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-use crate::{ADMIN_TOKEN, Message, Process, Request, SWEEP_TOKEN, WEBHOOK_SECRET, free_port};
+use crate::{ADMIN_TOKEN, Message, Mode, Process, Request, SWEEP_TOKEN, WEBHOOK_SECRET, eventually, free_port};
 
 pub const STAND_IN: &str = "tests/host/target/release/edge-host";
+
+/// The native server's program.
+pub fn server_program() -> String {
+    std::env::var("EDGE_SERVER").unwrap_or("target/debug/edge-session".into())
+}
+
+/// `edge-session SUBCOMMAND`, with these variables.
+pub fn server_command(subcommand: &str, variables: &BTreeMap<&str, String>) -> Command {
+    let mut command = Command::new(server_program());
+    command.arg(subcommand).envs(environment("EDGE_SESSION", variables));
+    command
+}
+
+/// The variables under the names that a host looks for.
+pub fn environment(prefix: &str, variables: &BTreeMap<&str, String>) -> Vec<(String, String)> {
+    variables.iter().map(|(name, value)| (format!("{prefix}_{}", name.to_uppercase()), value.clone())).collect()
+}
 
 pub struct Edge {
     pub port: u16,
@@ -24,8 +41,38 @@ impl Edge {
         Self::run(Command::new(STAND_IN).args(["up", "-f", manifest]), manifest, variables)
     }
 
+    /// The native server.
+    pub fn native(variables: &BTreeMap<&str, String>, flags: &[&str]) -> Self {
+        Self::listening(server_command("serve", variables).args(flags), free_port())
+    }
+
+    /// Runs a command that starts the native server and takes `--listen`.
+    pub fn listening(command: &mut Command, port: u16) -> Self {
+        let process = Process::spawn(command.args(["--listen", &format!("127.0.0.1:{port}")]));
+        process.await_output("Serving http");
+        Self { port, process }
+    }
+
+    /// What the native server says as it refuses to start.
+    #[track_caller]
+    pub fn refusal(variables: &BTreeMap<&str, String>, flags: &[&str]) -> String {
+        let mut command = server_command("serve", variables);
+        let process = Process::spawn(command.args(flags).env("EDGE_SESSION_LISTEN", "127.0.0.1:0"));
+        eventually("the server has given its word", || {
+            ["error: ", "Serving"].iter().any(|s| process.log().contains(s))
+        });
+        assert!(!process.log().contains("Serving") && !process.wait().success(), "{}", process.log());
+        process.log()
+    }
+
+    /// Through `scripts/serve`, on the host that the mode names.
     pub fn serve(variables: &BTreeMap<&str, String>) -> Self {
-        Self::run(&mut Command::new("scripts/serve"), "spin.toml", variables)
+        let mut command = Command::new("scripts/serve");
+        if !Mode::current().is_native() {
+            return Self::run(command.args(["--host", "spin"]), "spin.toml", variables);
+        }
+        command.args(["--host", "native"]).env("EDGE_SERVER", server_program());
+        Self::listening(command.envs(environment("SPIN_VARIABLE", variables)), free_port())
     }
 
     /// Through `deploy/up` in `directory`.
@@ -38,7 +85,7 @@ impl Edge {
     /// Returns once each of the manifest's triggers is ready.
     fn run(command: &mut Command, manifest: &str, variables: &BTreeMap<&str, String>) -> Self {
         let (text, port) = (std::fs::read_to_string(manifest).unwrap(), free_port());
-        command.envs(variables.iter().map(|(name, value)| (format!("SPIN_VARIABLE_{}", name.to_uppercase()), value)));
+        command.envs(environment("SPIN_VARIABLE", variables));
         if text.contains("[[trigger.http]]") {
             command.args(["--listen", &format!("127.0.0.1:{port}")]);
         }

@@ -3,7 +3,8 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `EDGE_HOST` | `spin`, or the stand-in. The scripts set it. |
-//! | `EDGE_MODE` | How a [`Rig`] is deployed: see [`Mode`]. |
+//! | `EDGE_MODE` | How a [`Rig`] is deployed: see [`Mode`]. `native` puts any suite on the native server. |
+//! | `EDGE_SERVER` | The native server's program, if not `target/debug/edge-session`. |
 //! | `REDIS_SERVER` | The server's program, if not `redis-server`. |
 
 mod browser;
@@ -22,7 +23,7 @@ pub use ::redis::Value as RedisValue;
 
 pub use self::browser::{Browser, Held};
 pub use self::crowd::Crowd;
-pub use self::edge::{Edge, STAND_IN};
+pub use self::edge::{Edge, STAND_IN, environment, server_command, server_program};
 pub use self::http::{Message, Request, Wire};
 pub use self::origin::{Call, Server};
 pub use self::process::{Process, free_port};

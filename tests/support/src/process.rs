@@ -3,11 +3,11 @@
 use std::io::{BufRead, BufReader};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::eventually;
+use crate::{eventually, until};
 
 pub struct Process {
     child: Mutex<Child>,
@@ -46,6 +46,12 @@ impl Process {
 
     pub fn has_ended(&self) -> bool {
         self.child.lock().unwrap().try_wait().unwrap().is_some()
+    }
+
+    /// Waits for the process to end by itself.
+    #[track_caller]
+    pub fn wait(&self) -> ExitStatus {
+        until("the process has ended", || self.child.lock().unwrap().try_wait().unwrap())
     }
 
     pub fn await_output(&self, text: &str) {

@@ -7,7 +7,7 @@ use std::thread;
 
 use serde_json::Value;
 
-use crate::{Browser, Edge, Redis, Server, in_parallel};
+use crate::{Browser, Edge, Redis, Request, Server, in_parallel};
 
 pub const ADMIN_TOKEN: &str = "the-admin-token-of-the-tests";
 pub const SWEEP_TOKEN: &str = "the-sweep-token-of-the-tests";
@@ -27,6 +27,11 @@ pub enum Mode {
     /// On a cluster whose slots keep moving and whose masters keep failing over.
     Cluster,
     Sentinel,
+    /// The native server, with its reaper, on one Redis.
+    Native,
+    /// The same on the restless cluster.
+    NativeCluster,
+    NativeSentinel,
 }
 
 impl Mode {
@@ -37,8 +42,16 @@ impl Mode {
             "middleware" => Self::Middleware,
             "cluster" => Self::Cluster,
             "sentinel" => Self::Sentinel,
+            "native" => Self::Native,
+            "native-cluster" => Self::NativeCluster,
+            "native-sentinel" => Self::NativeSentinel,
             other => panic!("EDGE_MODE={other} is not a mode"),
         }
+    }
+
+    /// Whether the host is the native server.
+    pub fn is_native(self) -> bool {
+        matches!(self, Self::Native | Self::NativeCluster | Self::NativeSentinel)
     }
 }
 
@@ -78,6 +91,8 @@ pub struct Setup {
     redis: Option<Arc<Redis>>,
     namespace: Option<String>,
     has_reaper: bool,
+    /// For the native server. None for the components.
+    flags: Option<Vec<String>>,
 }
 
 impl Setup {
@@ -91,7 +106,8 @@ impl Setup {
             variables: secrets.map(|(name, value)| (name, value.to_owned())).into(),
             redis: None,
             namespace: None,
-            has_reaper: Mode::current() == Mode::Whole,
+            has_reaper: Mode::current() == Mode::Whole || Mode::current().is_native(),
+            flags: Mode::current().is_native().then(Vec::new),
         }
     }
 
@@ -116,13 +132,40 @@ impl Setup {
         Self { has_reaper: false, ..self }
     }
 
+    /// On the native server with these flags, whatever the mode.
+    pub fn native(self, flags: &[&str]) -> Self {
+        Self { flags: Some(flags.iter().map(|flag| (*flag).to_owned()).collect()), ..self }
+    }
+
     pub fn start(self) -> Rig {
+        let (Self { layout, encoding, has_reaper, flags, .. }, (redis, namespace, origin, variables)) =
+            (self.clone(), self.surroundings());
+        let edge = start_edge(&variables, has_reaper, flags.as_deref());
+        Rig { edge, redis, origin, layout, encoding, namespace, variables, has_reaper, flags }
+    }
+
+    /// What the edge says of a mistake in these settings. The server does not start; on Spin, each
+    /// of `paths` answers with it, and `health` does not mind.
+    #[track_caller]
+    pub fn mistake(self, paths: &[&str]) -> Vec<String> {
+        if self.flags.is_some() {
+            return vec![Edge::refusal(&self.surroundings().3, &[])];
+        }
+        let rig = self.without_reaper().start();
+        Request::get("/.edge-session/health").send(rig.edge.port).ok();
+        let request =
+            |path| Request::get(path).header("authorization", format!("Bearer {}", rig.variables["admin_token"]));
+        paths.iter().map(|path| request(path).send(rig.edge.port).problem(500, "bad-configuration")).collect()
+    }
+
+    /// The Redis, the namespace, the origin and the variables that name them.
+    fn surroundings(self) -> (Arc<Redis>, String, Server, BTreeMap<&'static str, String>) {
         static SHARERS: AtomicUsize = AtomicUsize::new(0);
         let own_namespace = || format!("app{}", SHARERS.fetch_add(1, Ordering::Relaxed));
         let (redis, namespace) = match (self.redis, Mode::current()) {
             (Some(redis), _) => (redis, "spring:session".into()),
-            (None, Mode::Cluster) => (Arc::clone(&CLUSTER), own_namespace()),
-            (None, Mode::Sentinel) => (Arc::clone(&SENTINEL), own_namespace()),
+            (None, Mode::Cluster | Mode::NativeCluster) => (Arc::clone(&CLUSTER), own_namespace()),
+            (None, Mode::Sentinel | Mode::NativeSentinel) => (Arc::clone(&SENTINEL), own_namespace()),
             (None, _) => (Arc::new(Redis::single("")), "spring:session".into()),
         };
         let (namespace, origin) = (self.namespace.unwrap_or(namespace), Server::echoing());
@@ -136,12 +179,15 @@ impl Setup {
         let mut variables = BTreeMap::from([("origin", origin.url()), ("redis_url", redis.url()), ("config", config)]);
         variables
             .extend(self.variables.into_iter().map(|(name, value)| (name, value.replace("ORIGIN", &origin.url()))));
-        let edge = start_edge(&variables, self.has_reaper);
-        Rig { edge, redis, origin, layout, encoding, namespace, variables, has_reaper: self.has_reaper }
+        (redis, namespace, origin, variables)
     }
 }
 
-fn start_edge(variables: &BTreeMap<&str, String>, has_reaper: bool) -> Edge {
+fn start_edge(variables: &BTreeMap<&str, String>, has_reaper: bool, flags: Option<&[String]>) -> Edge {
+    if let Some(flags) = flags {
+        let flags = flags.iter().map(String::as_str).chain((!has_reaper).then_some("--no-reaper"));
+        return Edge::native(variables, &flags.collect::<Vec<_>>());
+    }
     match Mode::current() {
         _ if has_reaper => Edge::start("spin.toml", variables, &[]),
         Mode::Hosted => Edge::start("deploy/hosted.toml", variables, &["--max-instance-reuse-count", "1"]),
@@ -159,6 +205,7 @@ pub struct Rig {
     pub namespace: String,
     pub variables: BTreeMap<&'static str, String>,
     pub has_reaper: bool,
+    flags: Option<Vec<String>>,
 }
 
 impl Rig {
@@ -186,11 +233,14 @@ impl Rig {
     }
 
     pub fn another_edge(&self) -> Edge {
-        start_edge(&self.variables, false)
+        start_edge(&self.variables, false, self.flags.as_deref())
     }
 
     pub fn reaper(&self) -> Edge {
-        Edge::start("deploy/reaper.toml", &self.variables, &[])
+        match self.flags {
+            Some(_) => Edge::native(&self.variables, &[]),
+            None => Edge::start("deploy/reaper.toml", &self.variables, &[]),
+        }
     }
 
     #[track_caller]

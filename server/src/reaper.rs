@@ -1,0 +1,140 @@
+//! Ends sessions in the background: key events from every master, sweeps and webhooks.
+//!
+//! - The masters are looked up again every few seconds, so subscriptions follow a failover, a new
+//!   shard and a restart.
+//! - Key events only make an ending prompt. Those that come faster than they can be handled are
+//!   dropped, and the sweep ends those sessions.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::time::Duration;
+
+use edge_session::events::{self, KeyEvent};
+use edge_session::redis::Error;
+use edge_session::store::Store;
+use edge_session::time::Millis;
+use edge_session::{log, warn_once};
+use futures::{StreamExt, stream};
+use redis::aio::{PubSubSink, PubSubStream};
+use tokio::sync::mpsc::{self, Sender};
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::host::{Native, keep_running};
+use crate::redis::{subscriber, translate};
+
+const LOOK_FOR_MASTERS: Duration = Duration::from_secs(2);
+/// How often a subscription is tested, and how long Redis has to answer.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+const EVENTS_WAITING: usize = 10_000;
+const EVENTS_AT_ONCE: usize = 32;
+
+type Queue = Sender<(KeyEvent, String)>;
+
+/// Works for the life of the process.
+pub async fn run(store: Store<Native>) {
+    let store = Rc::new(store);
+    let schedule = |store: Rc<Store<Native>>| async move {
+        events::run_schedule(&store, Millis::MAX).await;
+    };
+    tokio::join!(keep_running(|| schedule(Rc::clone(&store))), keep_running(|| handle_key_events(Rc::clone(&store))));
+}
+
+async fn handle_key_events(store: Rc<Store<Native>>) {
+    let (queue, mut waiting) = mpsc::channel::<(KeyEvent, String)>(EVENTS_WAITING);
+    let handle = async |(event, key): (KeyEvent, String)| {
+        events::on_key_event(&store, event, &key).await.unwrap_or_else(|error| error.log());
+    };
+    let handling = stream::poll_fn(|context| waiting.poll_recv(context)).for_each_concurrent(EVENTS_AT_ONCE, handle);
+    tokio::join!(follow_masters(&store, queue), handling);
+}
+
+/// Keeps one listener on each master. While the masters can't be told, the listeners stay as they are.
+async fn follow_masters(store: &Rc<Store<Native>>, queue: Queue) {
+    let mut listeners = HashMap::<String, AbortOnDropHandle<()>>::new();
+    loop {
+        if let Ok(masters) = store.masters().await {
+            listeners.retain(|node, listener| masters.contains(node) && !listener.is_finished());
+            for node in masters {
+                listeners.entry(node).or_insert_with_key(|node| {
+                    AbortOnDropHandle::new(spawn_local(keep_listening(Rc::clone(store), node.clone(), queue.clone())))
+                });
+            }
+        }
+        sleep(LOOK_FOR_MASTERS).await;
+    }
+}
+
+/// A failure that lasts is logged once.
+async fn keep_listening(store: Rc<Store<Native>>, node: String, queue: Queue) {
+    let mut last_failure = None;
+    loop {
+        let failure = match subscribe(&store, &node).await {
+            Ok(subscription) => {
+                last_failure = None;
+                let Err(failure) = listen(&store, subscription, &queue).await;
+                failure
+            }
+            Err(failure) => failure,
+        };
+        if last_failure.as_ref() != Some(&failure) {
+            log::warn("key-events-lost", format_args!("{node}: {failure}; endings wait for the sweep meanwhile"));
+        }
+        last_failure = Some(failure);
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+async fn subscribe(store: &Store<Native>, node: &str) -> Result<(PubSubSink, PubSubStream), Error> {
+    let (mut commands, messages) = in_time(subscriber(&store.config.store.url.at(node))).await?.split();
+    join_channels(store, &mut commands).await?;
+    // A master that has restarted, or was a replica, may not be sending key events.
+    if store.config.events.configure_redis {
+        events::configure(store).await;
+    }
+    Ok((commands, messages))
+}
+
+async fn join_channels(store: &Store<Native>, commands: &mut PubSubSink) -> Result<(), Error> {
+    for event in ["expired", "del"] {
+        let channel = format!("__keyevent@{}__:{event}", store.config.store.url.database);
+        in_time(async { commands.subscribe(channel).await.map_err(translate) }).await?;
+    }
+    Ok(())
+}
+
+/// Queues one master's key events until its connection fails.
+async fn listen(
+    store: &Store<Native>,
+    (mut commands, mut messages): (PubSubSink, PubSubStream),
+    queue: &Queue,
+) -> Result<Infallible, Error> {
+    let heartbeat = async {
+        loop {
+            sleep(HEARTBEAT).await;
+            // Subscribing again changes nothing, and unlike PING it needs no further right in an ACL.
+            join_channels(store, &mut commands).await?;
+        }
+    };
+    let receive = async {
+        while let Some(message) = messages.next().await {
+            let key = str::from_utf8(message.get_payload_bytes()).unwrap_or_default();
+            let event =
+                if message.get_channel_name().ends_with(":del") { KeyEvent::Deleted } else { KeyEvent::Expired };
+            if events::may_concern_a_session(key) && queue.try_send((event, key.to_owned())).is_err() {
+                warn_once!("key-events-dropped", "key events come too fast, so some endings wait for the sweep");
+            }
+        }
+        Err(Error::broken("Redis closed it"))
+    };
+    tokio::select! {
+        failure = heartbeat => failure,
+        failure = receive => failure,
+    }
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    timeout(HEARTBEAT, work).await.unwrap_or_else(|_| Err(Error::broken("no answer in time")))
+}

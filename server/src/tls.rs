@@ -1,0 +1,53 @@
+//! TLS for clients and for origins. redis-rs sets up its own, from the same trust store.
+
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Context;
+use edge_session::log;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use tokio_rustls::rustls::{ClientConfig, Error, RootCertStore, ServerConfig};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+/// Trusts the system's authorities, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`. They are read once.
+static CONNECTOR: LazyLock<Result<TlsConnector, Error>> = LazyLock::new(|| {
+    let (found, mut roots) = (rustls_native_certs::load_native_certs(), RootCertStore::empty());
+    found.errors.iter().for_each(|error| log::warn("trust-store", error));
+    roots.add_parsable_certificates(found.certs);
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let mut config = builder.with_root_certificates(roots).with_no_client_auth();
+    config.alpn_protocols = vec![b"http/1.1".into()];
+    Ok(Arc::new(config).into())
+});
+
+/// Starts TLS on a connection to `host`, whose certificate must be for that name or address.
+pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(host: &str, stream: S) -> io::Result<TlsStream<S>> {
+    let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()).map_err(io::Error::other)?;
+    CONNECTOR.clone().map_err(io::Error::other)?.connect(name, stream).await
+}
+
+/// Offers HTTP/2 and HTTP/1.1 under this certificate chain.
+pub fn acceptor(chain: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
+    let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
+    let certificates =
+        certificates.with_context(|| format!("can't read a PEM certificate from {}", chain.display()))?;
+    // The parser's own error may quote a line of the key.
+    let secret = PrivateKeyDer::from_pem_file(key).ok();
+    let secret = secret.with_context(|| format!("can't read an unencrypted PEM private key from {}", key.display()))?;
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let config = builder.with_no_client_auth().with_single_cert(certificates, secret);
+    let mut config = config.context("--tls-key must be the key of the first certificate in --tls-cert")?;
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
+    Ok(Arc::new(config).into())
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds with only a C compiler")]
+fn provider() -> Arc<CryptoProvider> {
+    ring::default_provider().into()
+}
