@@ -44,11 +44,9 @@ fn without_a_token_the_api_is_not_there_and_a_short_one_opens_nothing() {
     }
     call(&rig, "ready", "").ok();
 
-    let rig = Setup::new("").variable("admin_token", "s3cret").start();
-    for route in ["sessions", "ready"] {
-        assert!(
-            call(&rig, route, "s3cret").problem(500, "bad-configuration").contains("admin_token must be at least 16")
-        );
+    let setup = Setup::new("").variable("admin_token", "s3cret");
+    for detail in setup.mistake(&["/.edge-session/sessions", "/.edge-session/ready"]) {
+        assert!(detail.contains("admin_token must be at least 16"), "{detail}");
     }
 }
 

@@ -109,7 +109,7 @@ fn where_the_platform_names_the_client_no_other_address_counts() {
     assert_eq!(rig.admin("GET", "sessions")["sessions"][0]["client_address"], "203.0.113.5");
 
     // On Spin the peer's address comes in a header, which such a platform may let a client set.
-    let peer = (std::env::var("EDGE_MODE").as_deref() == Ok("native")).then_some("127.0.0.1");
+    let peer = Mode::current().is_native().then_some("127.0.0.1");
     let hops: Vec<_> = ["203.0.113.5"].into_iter().chain(peer).collect();
     assert_eq!(seen.header("x-forwarded-for"), Some(hops.join(", ").as_str()));
     assert_eq!(request.send(rig.edge.port).seen().header("x-forwarded-for"), peer);

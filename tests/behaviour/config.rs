@@ -1,6 +1,6 @@
 //! A config file works as people save it, or gets a message that names the cause.
 
-use edge_support::{Request, Setup, in_parallel};
+use edge_support::{Setup, in_parallel};
 use serde_json::json;
 
 #[test]
@@ -36,11 +36,8 @@ fn a_mistake_names_the_key_the_value_and_what_is_allowed() {
     ];
     in_parallel(cases.len(), |index| {
         let (config, words) = cases[index];
-        let rig = Setup::new("").variable("config", config).without_reaper().start();
-        for path in ["/", "/.edge-session/ready"] {
-            let detail = Request::get(path).send(rig.edge.port).problem(500, "bad-configuration");
+        for detail in Setup::new("").variable("config", config).mistake(&["/", "/.edge-session/ready"]) {
             assert!(words.iter().all(|word| detail.contains(word)) && !detail.contains("s3cret"), "{detail}");
         }
-        Request::get("/.edge-session/health").send(rig.edge.port).ok();
     });
 }

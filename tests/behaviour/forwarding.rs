@@ -86,13 +86,16 @@ fn a_chunked_body_arrives_or_is_refused() {
 }
 
 #[test]
-fn upgrades_and_the_edges_own_paths_are_never_forwarded() {
+fn only_the_server_forwards_upgrades_and_no_host_the_edges_own_paths() {
     let rig = Rig::new("");
     let socket = Request::get("/ws")
         .header("connection", "upgrade")
         .header("upgrade", "websocket")
         .header("sec-websocket-key", "a");
-    assert!(socket.send(rig.edge.port).problem(501, "upgrade-unsupported").contains("WebSockets"));
+    match socket.send(rig.edge.port) {
+        response if Mode::current().is_native() => assert_eq!(response.seen().header("upgrade"), Some("websocket")),
+        response => assert!(response.problem(501, "upgrade-unsupported").contains("WebSockets")),
+    }
     for path in
         ["/.edge-session", "/.edge-session/nothing", "/%2Eedge-session/x", "/a/../.edge-session/x", "//.edge-session/x"]
     {

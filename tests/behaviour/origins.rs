@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use edge_support::{Request, Rig, Server, Setup, free_port};
+use edge_support::{Mode, Request, Rig, Server, Setup, free_port};
 use serde_json::json;
 
 #[test]
@@ -158,6 +158,10 @@ fn an_origin_that_fails_or_stalls_gets_the_edges_answer() {
 
 #[test]
 fn the_allow_list_can_be_narrowed_without_a_rebuild() {
+    // The list is Spin's.
+    if Mode::current().is_native() {
+        return;
+    }
     let other = Server::echoing();
     let rig = Setup::new(&format!("[[route]]\nprefix = '/other'\norigin = '{}'", other.url()))
         .variable("allow_origin", "ORIGIN")
@@ -170,9 +174,8 @@ fn the_allow_list_can_be_narrowed_without_a_rebuild() {
 #[test]
 fn an_origin_is_required() {
     for origin in ["", "shop.example", "http://user:s3cret@shop.example"] {
-        let rig = Setup::new("").variable("origin", origin).start();
-        for path in ["/", "/.edge-session/ready"] {
-            assert!(rig.browser().get(path).problem(500, "bad-configuration").contains("origin must be"), "{origin}");
+        for detail in Setup::new("").variable("origin", origin).mistake(&["/", "/.edge-session/ready"]) {
+            assert!(detail.contains("origin must be") && !detail.contains("s3cret"), "{detail}");
         }
     }
 }
