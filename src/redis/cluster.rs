@@ -1,6 +1,6 @@
 //! Routes by slot and follows `MOVED` and `ASK`, which a bare connection leaves to its caller.
 
-use std::ops::RangeInclusive;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crc::{CRC_16_XMODEM, Crc};
 
@@ -11,6 +11,7 @@ use crate::time::Millis;
 /// The pause while a slot's keys are split between two nodes.
 const PAUSE: Millis = 15;
 
+/// Which of a cluster's 16,384 slots holds the key.
 pub fn slot(key: &str) -> u16 {
     const CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_XMODEM);
     CRC.checksum(hash_tag(key).as_bytes()) % 16384
@@ -22,11 +23,14 @@ pub fn hash_tag(key: &str) -> &str {
     tag.map(|(tag, _)| tag).filter(|tag| !tag.is_empty()).unwrap_or(key)
 }
 
+/// The cluster's map, as last learned. Nodes are `host:port`.
 #[derive(Default)]
 pub(super) struct Slots {
-    owners: Vec<(RangeInclusive<u16>, String)>,
+    /// From the first slot of each range, to its last slot and its master.
+    owners: BTreeMap<u16, (u16, String)>,
     /// Replicas too: after a failover they may be all that can tell the new map.
     members: Vec<String>,
+    /// The next call learns the map again.
     pub stale: bool,
 }
 
@@ -42,7 +46,7 @@ impl Slots {
             for range in columns.iter().skip(8) {
                 let (first, last) = range.split_once('-').unwrap_or((range, range));
                 if let (Ok(first), Ok(last)) = (first.parse(), last.parse()) {
-                    slots.owners.push((first..=last, member.clone()));
+                    slots.owners.insert(first, (last, member.clone()));
                 }
             }
             slots.members.push(member);
@@ -51,8 +55,8 @@ impl Slots {
     }
 
     fn owner(&self, slot: u16) -> Option<String> {
-        let found = self.owners.iter().find(|(range, _)| range.contains(&slot));
-        found.map(|(_, node)| node.clone())
+        let (_, (last, master)) = self.owners.range(..=slot).next_back()?;
+        (slot <= *last).then(|| master.clone())
     }
 }
 
@@ -71,7 +75,7 @@ impl<H: Driver> Redis<H> {
             self.learn_slots().await?;
             let owner = self.slots.borrow().owner(slot(key)).ok_or(Error::TryAgain);
             let mut answer = match owner {
-                Ok(node) => self.send(&self.config.url.at(&node), command, arguments).await,
+                Ok(node) => self.pool.send(&self.config.url.at(&node), command, arguments).await,
                 Err(error) => Err(error),
             };
             if let Err(Error::Redirect { node: to, for_good }) = &answer {
@@ -79,7 +83,7 @@ impl<H: Driver> Redis<H> {
                 let url = self.config.url.at(&node(host, port));
                 answer = if *for_good {
                     self.forget_topology();
-                    self.send(&url, command, arguments).await
+                    self.pool.send(&url, command, arguments).await
                 } else {
                     // ASKING holds for the next command only, so the connection can't be shared.
                     let connection = H::open(&url).await?;
@@ -100,9 +104,8 @@ impl<H: Driver> Redis<H> {
     pub(super) async fn cluster_masters(&self) -> Result<Vec<String>, Error> {
         self.forget_topology();
         self.learn_slots().await?;
-        let slots = self.slots.borrow();
-        let owns = |member: &&String| slots.owners.iter().any(|(_, owner)| owner == *member);
-        Ok(slots.members.iter().filter(owns).cloned().collect())
+        let masters: BTreeSet<_> = self.slots.borrow().owners.values().map(|(_, master)| master.clone()).collect();
+        Ok(masters.into_iter().collect())
     }
 
     async fn learn_slots(&self) -> Result<(), Error> {

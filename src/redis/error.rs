@@ -6,19 +6,25 @@ pub enum Error {
     /// The host may not connect to that address. The text says which of its settings to change.
     #[error("{0}")]
     Denied(&'static str),
+    /// The command may still take effect.
     #[error("Redis did not answer within store.timeout")]
     Timeout,
+    /// The connection could not be made, or has ended.
     #[error("the connection to Redis failed: {0}")]
     Broken(String),
+    /// A write reached a replica.
     #[error("Redis is a read-only replica")]
     ReadOnly,
+    /// `EVALSHA` named a script that must be sent again in full.
     #[error("Redis has lost the script")]
     NoScript,
     /// `MOVED` is for good, and `ASK` for one call.
     #[error("Redis redirected the call; a cluster needs store.topology = \"cluster\"")]
     Redirect { node: String, for_good: bool },
+    /// The cluster can't serve the key just now.
     #[error("the cluster is moving a slot, or has no master for it")]
     TryAgain,
+    /// Any other error reply, with only its plain words.
     #[error("Redis refused: {0}")]
     Refused(String),
 }

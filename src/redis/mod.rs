@@ -1,31 +1,40 @@
 //! A Redis client on the host's bare connections.
 //!
-//! - Connections are kept for the life of the instance, and dropped when they break or stall.
-//! - Every call ends within `store.timeout`, opening and redirects included.
+//! - Requests share one connection to each server, until it breaks or stalls.
+//! - Every call ends within `store.timeout`, opening and redirects included. Time in which the
+//!   host was too busy to listen hardly counts.
 //! - A call whose connection broke is sent once more, so callers send only what is safe to repeat.
 
 mod cluster;
+mod deadline;
 mod error;
+mod pool;
 mod sentinel;
 
 use std::cell::RefCell;
-use std::rc::Rc;
 
 pub use self::cluster::{hash_tag, slot};
+use self::deadline::limited;
 pub use self::error::Error;
+use self::pool::Pool;
 use crate::config::{StoreConfig, Topology};
-use crate::runtime::{Runtime, within};
+use crate::runtime::Runtime;
 use crate::time::Millis;
 
 /// One item of a flattened reply.
 #[derive(Debug, PartialEq)]
 pub enum Value {
+    /// A missing key or field.
     Nil,
+    /// An integer reply.
     Int(i64),
+    /// A string, or a status such as `OK`.
     Bytes(Vec<u8>),
 }
 
 impl Value {
+    /// A number gives its digits, and nil gives nothing.
+    /// An integer, or a string that spells one.
     pub fn into_bytes(self) -> Vec<u8> {
         match self {
             Self::Nil => Vec::new(),
@@ -34,6 +43,7 @@ impl Value {
         }
     }
 
+    /// Empty unless it is a string in UTF-8.
     pub fn text(&self) -> &str {
         match self {
             Self::Bytes(bytes) => str::from_utf8(bytes).unwrap_or_default(),
@@ -41,6 +51,7 @@ impl Value {
         }
     }
 
+    /// An integer, or a string that spells one.
     pub fn int(&self) -> Option<i64> {
         match self {
             Self::Int(number) => Some(*number),
@@ -57,6 +68,7 @@ macro_rules! args {
     };
 }
 
+/// A command's flattened reply, or why there is none.
 pub type Answer = Result<Vec<Value>, Error>;
 
 /// A host's bare connections to Redis.
@@ -76,16 +88,18 @@ pub struct Redis<H: Driver> {
     config: StoreConfig,
     /// `redis_url` in full.
     url: String,
-    connections: RefCell<Vec<(String, Rc<H::Connection>)>>,
+    pool: Pool<H>,
     slots: RefCell<cluster::Slots>,
     /// What the sentinels last said, and when.
     master: RefCell<Option<(String, Millis)>>,
 }
 
 impl<H: Driver> Redis<H> {
+    /// Connects to nothing until the first call.
     pub fn new(config: StoreConfig) -> Self {
         let url = config.url.at(&config.url.node);
-        Self { config, url, connections: RefCell::default(), slots: RefCell::default(), master: RefCell::default() }
+        let pool = Pool::new(config.timeout);
+        Self { config, url, pool, slots: RefCell::default(), master: RefCell::default() }
     }
 
     /// Sends a command to the node that holds `key`.
@@ -93,10 +107,7 @@ impl<H: Driver> Redis<H> {
         let attempts = async {
             match self.route(key, command, arguments).await {
                 // A replica may be a former master whose name has moved on to the new one.
-                Err(Error::Broken(_) | Error::ReadOnly) => {
-                    self.forget_topology();
-                    self.route(key, command, arguments).await
-                }
+                Err(Error::Broken(_) | Error::ReadOnly) => self.route(key, command, arguments).await,
                 answer => answer,
             }
         };
@@ -106,9 +117,10 @@ impl<H: Driver> Redis<H> {
     /// Sends a command to one of [`Self::masters`].
     pub async fn call_node(&self, node: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
         let url = self.config.url.at(node);
-        self.in_time(self.send(&url, command, arguments)).await
+        self.in_time(self.pool.send(&url, command, arguments)).await
     }
 
+    /// Every master, as `host:port`.
     pub async fn masters(&self) -> Result<Vec<String>, Error> {
         self.in_time(async {
             match self.config.topology {
@@ -121,47 +133,28 @@ impl<H: Driver> Redis<H> {
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        within::<H, _>(self.config.timeout, work).await.unwrap_or_else(|| {
-            self.connections.borrow_mut().clear();
+        let outcome = limited::<H, _>(self.config.timeout, work).await;
+        if matches!(outcome, Err(Error::Timeout)) {
             self.forget_topology();
-            Err(Error::Timeout)
-        })
+        }
+        outcome
     }
 
     async fn route(&self, key: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
-        let url = match self.config.topology {
-            Topology::Single => &self.url,
-            Topology::Sentinel => &self.config.url.at(&self.sentinels_master().await?),
-            Topology::Cluster => return self.call_slot(key, command, arguments).await,
-        };
-        self.send(url, command, arguments).await
-    }
-
-    async fn send(&self, url: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
-        let connection = match self.kept(url) {
-            Some(connection) => connection,
-            None => {
-                let opened = Rc::new(H::open(url).await?);
-                // Another request may have opened one meanwhile.
-                if self.kept(url).is_none() {
-                    let kept = (url.to_owned(), Rc::clone(&opened));
-                    self.connections.borrow_mut().push(kept);
-                }
-                opened
+        let answer = match self.config.topology {
+            Topology::Single => self.pool.send(&self.url, command, arguments).await,
+            Topology::Sentinel => {
+                let url = self.config.url.at(&self.sentinels_master().await?);
+                self.pool.send(&url, command, arguments).await
             }
+            Topology::Cluster => self.call_slot(key, command, arguments).await,
         };
-        let answer = H::execute(&connection, command, arguments).await;
+        // Also after a call's last attempt: a master that died may come back, and take writes
+        // until it hears of its successor.
         if matches!(answer, Err(Error::Broken(_) | Error::ReadOnly)) {
-            let mut connections = self.connections.borrow_mut();
-            connections.retain(|(_, kept)| !Rc::ptr_eq(kept, &connection));
+            self.forget_topology();
         }
         answer
-    }
-
-    fn kept(&self, url: &str) -> Option<Rc<H::Connection>> {
-        let connections = self.connections.borrow();
-        let found = connections.iter().find(|(to, _)| to == url);
-        found.map(|(_, connection)| Rc::clone(connection))
     }
 
     /// Asks each of several servers in turn, giving a silent one only its share of the time.
@@ -175,8 +168,8 @@ impl<H: Driver> Redis<H> {
         let share = self.config.timeout / urls.len().clamp(1, 3) as Millis;
         let mut failure = Error::Timeout;
         for url in urls {
-            let answer = within::<H, _>(share, self.send(url, command, arguments)).await;
-            match answer.unwrap_or(Err(Error::Timeout)).and_then(|reply| read(&reply)) {
+            let answer = limited::<H, _>(share, self.pool.send(url, command, arguments)).await;
+            match answer.and_then(|reply| read(&reply)) {
                 Ok(value) => return Ok(value),
                 Err(error) => failure = error,
             }
