@@ -1,4 +1,4 @@
-//! `deploy/up` gives Spin every variable at the start, and changes no variable's value.
+//! `deploy/up` raises Spin's limits, gives it every variable at the start, and changes no variable's value.
 #![cfg(target_os = "linux")]
 
 use std::collections::BTreeMap;
@@ -50,6 +50,26 @@ fn no_default_hides_a_value_from_another_source() {
     assert_eq!(count(&[], &["--runtime-config-file=vault.toml"]), 0);
     std::fs::write(directory.path().join(".env"), "SPIN_VARIABLE_ALLOW_ORIGIN=http://a:80").unwrap();
     assert_eq!(count(&[], &[]), 0);
+}
+
+#[test]
+fn limits_are_raised_unless_the_operator_has_chosen() {
+    let directory = tempfile::tempdir().unwrap();
+    let recorder = r#"[ "$(ulimit -Sn)" = "$(ulimit -Hn)" ] && echo "$SPIN_MAX_INSTANCE_COUNT instances: $*""#;
+    std::fs::write(directory.path().join("up"), recorder).unwrap();
+    let run = |line: &str| {
+        let mut command = Command::new("bash");
+        command.args(["-c", &format!("ulimit -Sn 256; {line}")]).current_dir(&directory).env("EDGE_HOST", "sh");
+        let output = command.env("D", concat!(env!("CARGO_MANIFEST_DIR"), "/deploy")).output().unwrap();
+        assert!(output.status.success(), "the limit on file descriptors was not raised: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let plain = run(r#""$D/up" "$D/hosted.toml""#);
+    assert!(plain.starts_with("4000 instances") && plain.contains("--max-instance-reuse-count 10000"), "{plain}");
+    let chosen = run(r#"SPIN_MAX_INSTANCE_COUNT=9 "$D/up" "$D/hosted.toml" --max-instance-reuse-count=1"#);
+    assert!(chosen.starts_with("9 instances") && chosen.matches("reuse-count").count() == 1, "{chosen}");
+    // Spin refuses a flag of the HTTP trigger where there is none.
+    assert!(!run(r#""$D/up" "$D/reaper.toml""#).contains("reuse-count"));
 }
 
 #[test]
