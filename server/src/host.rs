@@ -39,7 +39,8 @@ impl Host for Native {
 
 /// A runtime for the current thread.
 pub fn runtime() -> io::Result<LocalRuntime> {
-    Builder::new_current_thread().enable_all().build_local(LocalOptions::default())
+    // The further threads look up host names.
+    Builder::new_current_thread().enable_all().max_blocking_threads(16).build_local(LocalOptions::default())
 }
 
 /// Runs work to its end, whether or not the caller waits. A panic ends only this work.

@@ -90,11 +90,21 @@ async fn keep_listening(store: Rc<Store<Native>>, node: String, queue: Queue) {
 async fn subscribe(store: &Store<Native>, node: &str) -> Result<(PubSubSink, PubSubStream), Error> {
     let (mut commands, messages) = in_time(subscriber(&store.config.store.url.at(node))).await?.split();
     join_channels(store, &mut commands).await?;
-    // A master that has restarted, or was a replica, may not be sending key events.
-    if store.config.events.configure_redis {
-        events::configure(store).await;
+    match turn_key_events_on(store, node).await {
+        // Hosted services refuse CONFIG. The sweep and the doctor tell of that.
+        Ok(()) | Err(Error::Refused(_)) => Ok((commands, messages)),
+        Err(failure) => Err(failure),
     }
-    Ok((commands, messages))
+}
+
+/// A master that has restarted, or was a replica, would else send none until the next sweep.
+async fn turn_key_events_on(store: &Store<Native>, node: &str) -> Result<(), Error> {
+    if !store.config.events.configure_redis {
+        return Ok(());
+    }
+    let flags = store.key_event_flags(node).await?;
+    let wanted = events::with_key_events(&flags);
+    if wanted == flags { Ok(()) } else { store.set_key_event_flags(node, &wanted).await }
 }
 
 async fn join_channels(store: &Store<Native>, commands: &mut PubSubSink) -> Result<(), Error> {

@@ -11,7 +11,7 @@ mod spring_index;
 mod sweep;
 pub mod webhook;
 
-pub use self::notify::{configure, with_key_events};
+pub use self::notify::with_key_events;
 pub use self::reaper::{KeyEvent, may_concern_a_session, on_key_event};
 pub use self::reconcile::record_ending;
 pub use self::schedule::run_schedule;

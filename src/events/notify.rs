@@ -12,7 +12,7 @@ pub fn with_key_events(flags: &str) -> String {
 }
 
 /// Each sweep does this, because Redis forgets the setting when it restarts.
-pub async fn configure<H: Host>(store: &Store<H>) {
+pub(super) async fn configure<H: Host>(store: &Store<H>) {
     let configure_all = async {
         for node in store.masters().await? {
             let flags = store.key_event_flags(&node).await?;

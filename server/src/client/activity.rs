@@ -9,7 +9,7 @@ use http::Version;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep_until};
 
-use crate::limits::{HEAD_TIME, IDLE_TIME};
+use crate::limits::{HEAD_TIME, IDLE_TIME, STREAMS};
 
 /// The state of one connection. Its place is free once the socket and its last request have both gone.
 pub struct Activity {
@@ -43,6 +43,10 @@ impl Activity {
     pub fn begin(self: &Arc<Self>, version: Version) -> Option<Busy> {
         let mut state = self.state();
         state.is_http2 = version == Version::HTTP_2;
+        // A request runs on when its stream is reset, so HTTP/2's own limit does not bound them.
+        if state.requests >= 2 * STREAMS as usize {
+            return None;
+        }
         let place = match state.is_http2 && state.requests > 0 {
             true => Some(Arc::clone(self.place.semaphore()).try_acquire_owned().ok()?),
             false => None,

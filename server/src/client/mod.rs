@@ -62,8 +62,8 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) {
     };
     tokio::select! {
         biased;
-        () = serving => {}
         () = client.activity.overdue() => {}
+        () = serving => {}
     }
 }
 

@@ -29,6 +29,7 @@ pub struct Stream {
 }
 
 impl Stream {
+    /// Keeps `activity`, and so the connection's place, until the socket is closed.
     pub fn new(socket: TcpStream, activity: Arc<Activity>) -> Self {
         Self { socket, activity, lingering: None }
     }

@@ -7,6 +7,7 @@
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use http::Uri;
@@ -15,11 +16,16 @@ use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 use tower_service::Service;
 
 use crate::{limits, tls};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Frees a connection that no request may be waiting for any more: one that the pool went on opening,
+/// or one whose origin has answered and takes no more of the upload.
+const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
 /// Opens the connections of hyper's pool.
 #[derive(Clone)]
@@ -37,11 +43,14 @@ impl Connection for Box<dyn Stream> {
 }
 
 impl Connector {
+    /// One for both schemes.
     pub fn new() -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(limits::STALL_TIME));
+        #[cfg(target_os = "linux")]
+        tcp.set_tcp_user_timeout(Some(ABANDONED_AFTER));
         Self(tcp)
     }
 }
@@ -57,14 +66,15 @@ impl Service<Uri> for Connector {
 
     fn call(&mut self, address: Uri) -> Self::Future {
         let connecting = self.0.call(address.clone());
-        Box::pin(async move {
+        let opening = async move {
             let tcp = ReadToTheEnd(connecting.await?.into_inner());
             let stream: Box<dyn Stream> = match address.scheme() == Some(&Scheme::HTTPS) {
                 true => Box::new(tls::connect(address.host().unwrap_or_default(), tcp).await?),
                 false => Box::new(tcp),
             };
             Ok(TokioIo::new(stream))
-        })
+        };
+        Box::pin(async { timeout(ABANDONED_AFTER, opening).await? })
     }
 }
 

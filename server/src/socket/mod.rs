@@ -44,7 +44,6 @@ pub async fn carry(worker: Rc<Worker>, client: OnUpgrade, origin: OnUpgrade, wat
         tokio::time::sleep(FAREWELL).await;
     };
     let close = tokio::select! {
-        biased;
         () = worker.watches.ended(watch) => Some(Close::SessionEnded),
         () = worker.closing.cancelled() => Some(Close::Stopping),
         _ = pass(&mut from_origin, &mut to_client, |sent| frames.advance(sent)) => None,
