@@ -94,8 +94,13 @@ build_host() {
 STAND_IN=$PWD/tests/host/target/release/edge-host
 
 # Exports EDGE_HOST, the program that runs manifests: Spin if it is on PATH, and else the stand-in.
+# Under EDGE_MODE=native it exports EDGE_SERVER instead, and tests run on the native server.
 choose_host() {
-  if has spin; then
+  if [[ ${EDGE_MODE-} == native* ]]; then
+    build_server dev
+    export EDGE_SERVER=$SERVER
+    say "Host: the native server"
+  elif has spin; then
     EDGE_HOST=$(command -v spin)
     say "Host: $(spin --version)"
   else

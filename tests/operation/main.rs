@@ -1,5 +1,5 @@
 //! The edge in operation: what it costs, how it reaps, and what it does when things fail. These
-//! tests choose their own servers, so they run once.
+//! tests choose their own Redis. `EDGE_MODE=native` runs them on the server.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 

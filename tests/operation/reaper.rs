@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use edge_support::{Crowd, Edge, Redis, Request, Rig, Setup, each_layout, eventually};
+use edge_support::{Crowd, Edge, Mode, Redis, Request, Rig, Setup, each_layout, eventually};
 use serde_json::json;
 
 const CROWD: usize = 10_000;
@@ -115,7 +115,8 @@ fn serve_outlives_redis_and_brings_the_reaper_back() {
     let rig = setup("events.sweep_interval = '500ms'").start();
     let served = [(); 2].map(|()| Edge::serve(&rig.variables));
     rig.redis.node().kill();
-    served.iter().for_each(|edge| edge.process.await_output("Starting it again"));
+    let sign = if Mode::current().is_native() { "store-unavailable" } else { "Starting it again" };
+    served.iter().for_each(|edge| edge.process.await_output(sign));
     rig.redis.node().revive();
     Request::get("/").update(json!({"set": {"a": 1}, "timeout": 1})).send(served[1].port).ok();
     eventually("the session has expired", || rig.events().iter().any(|event| event["type"] == "expired"));

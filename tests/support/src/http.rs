@@ -1,7 +1,7 @@
 //! HTTP/1.1 on a bare socket, so that a test controls every byte and every pause.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
@@ -123,7 +123,7 @@ impl Request {
         text.extend(self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
         text +=
             &self.body.as_ref().map_or("\r\n".into(), |body| format!("content-length: {}\r\n\r\n{body}", body.len()));
-        let mut wire = Wire::new(TcpStream::connect(("127.0.0.1", port))?);
+        let mut wire = Wire::connect(port)?;
         wire.write(text)?;
         Ok(wire)
     }
@@ -149,8 +149,34 @@ impl Wire {
         Self(BufReader::new(stream))
     }
 
+    pub fn connect(port: u16) -> io::Result<Self> {
+        TcpStream::connect(("127.0.0.1", port)).map(Self::new)
+    }
+
+    /// Exactly this many bytes.
+    pub fn read(&mut self, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.0.read_exact(&mut bytes).map(|()| bytes)
+    }
+
+    /// All that comes until the other end closes.
+    pub fn rest(&mut self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.0.read_to_end(&mut bytes).map(|_| bytes)
+    }
+
+    /// The last chunk and its trailers, as text.
+    pub fn trailers(&mut self) -> io::Result<String> {
+        Ok(String::from_utf8_lossy(&self.lines()?).into_owned())
+    }
+
     pub fn write(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
         self.0.get_mut().write_all(bytes.as_ref())
+    }
+
+    /// Closes the sending half.
+    pub fn stop_writing(&mut self) -> io::Result<()> {
+        self.0.get_ref().shutdown(Shutdown::Write)
     }
 
     pub fn write_chunk(&mut self, text: &str) -> io::Result<()> {
@@ -172,7 +198,7 @@ impl Wire {
             [method, target, _] => Message { method: method.into(), target: target.into(), ..Message::default() },
             _ => return Err(io::Error::other("not HTTP")),
         };
-        let (lines, mut slots) = (self.lines()?, [httparse::EMPTY_HEADER; 128]);
+        let (lines, mut slots) = (self.lines()?, [httparse::EMPTY_HEADER; 1024]);
         let (_, headers) = httparse::parse_headers(&lines, &mut slots).map_err(io::Error::other)?.unwrap();
         let pair = |h: &httparse::Header| (h.name.to_ascii_lowercase(), String::from_utf8_lossy(h.value).into_owned());
         message.headers = headers.iter().map(pair).collect();
