@@ -62,7 +62,6 @@ pub async fn forward(
 }
 
 /// Only a WebSocket is carried. Through a tunnel of any other protocol, requests would pass no guard.
-#[expect(clippy::result_large_err, reason = "the caller returns it as it is")]
 fn socket_ends(
     client: Option<OnUpgrade>,
     response: &mut http::response::Parts,
