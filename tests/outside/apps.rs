@@ -1,4 +1,4 @@
-//! The Flask and Django examples, with the settings that they come with.
+//! The Flask and Django examples, with the settings that they come with, and a new Django project.
 
 use std::process::Command;
 
@@ -77,4 +77,36 @@ fn django_accepts_a_login_made_on_another_origin() {
     assert_eq!(browser.cookies.keys().collect::<Vec<_>>(), ["SESSION"]);
     browser.update(json!({"logout": true}));
     assert_eq!(browser.send(page).status, 302);
+}
+
+#[test]
+fn djangos_admin_logs_in_when_the_server_keeps_the_host() {
+    let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
+    let python = |arguments: &str| {
+        let mut command = Command::new(std::path::absolute(PYTHON).unwrap());
+        command.args(arguments.split(' ')).current_dir(&directory).env("DJANGO_SUPERUSER_PASSWORD", "s3cret");
+        command
+    };
+    let superuser = "manage.py createsuperuser --noinput --username alice --email alice@example.com";
+    for step in ["-m django startproject plain .", "manage.py migrate", superuser] {
+        assert!(python(step).output().unwrap().status.success(), "{step}");
+    }
+    let django = Process::spawn(&mut python(&format!("manage.py runserver --noreload {port}")));
+    django.await_port(port);
+
+    let log_in = |settings: &str| {
+        let rig = Setup::new(settings).variable("origin", &format!("http://127.0.0.1:{port}")).native(&[]).start();
+        let mut browser = rig.browser();
+        let form = browser.get("/admin/login/").ok().body;
+        let token = form.split(r#"name="csrfmiddlewaretoken" value=""#).nth(1).unwrap().split('"').next().unwrap();
+        let login = Request::post("/admin/login/?next=/admin/")
+            .header("origin", format!("http://127.0.0.1:{}", rig.edge.port))
+            .header("content-type", "application/x-www-form-urlencoded")
+            .body(format!("csrfmiddlewaretoken={token}&username=alice&password=s3cret"));
+        (browser.send(login).status, browser.get("/admin/").body.contains("Site administration"))
+    };
+    // Django compares `Origin` with `Host`.
+    assert_eq!(log_in(""), (403, false));
+    assert_eq!(log_in("proxy.preserve_host = true"), (302, true));
+    assert_eq!(log_in("proxy.preserve_host = true\n[[route]]\nprefix = '/'\nvault = '*'"), (302, true));
 }

@@ -74,8 +74,7 @@ fn pyjwt_accepts_the_context_for_its_origin_alone_also_after_a_rotation() {
     }
     assert!(check(&before, &token(&after), other).unwrap_err().contains("kid"));
 
-    let broken = setup.variable("signing_key", "s3cret").start();
-    assert!(broken.browser().get("/").problem(500, "bad-configuration").contains("signing_key"));
+    assert!(setup.variable("signing_key", "s3cret").mistake(&["/"])[0].contains("signing_key"));
 }
 
 #[test]

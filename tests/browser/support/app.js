@@ -6,7 +6,7 @@ import { button, newPage } from "./browser.js";
 import { Stack } from "./stack.js";
 
 /** Webhooks go to `/hook`, which refuses them. */
-export async function startApp(t, { config = () => "", manifest } = {}) {
+export async function startApp(t, { config = () => "", manifest, native } = {}) {
   const origin = http.createServer((request, response) => {
     const update = request.headers["x-update"];
     response.writeHead(request.url === "/hook" ? 500 : 200, { "content-type": "text/html", ...(update && { "edge-session-update": update }) });
@@ -16,7 +16,7 @@ export async function startApp(t, { config = () => "", manifest } = {}) {
   t.after(() => origin.close().closeAllConnections());
   const url = `http://127.0.0.1:${origin.address().port}`;
   const stack = await Stack.start((stop) => t.after(stop));
-  const edge = await stack.addEdge({ origin: url, config: config(url), manifest });
+  const edge = await stack.addEdge({ origin: url, config: config(url), manifest, native });
 
   return {
     stack,

@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { ROOT, Server, freePort } from "./process.js";
 
 const HOST = process.env.EDGE_HOST ?? join(ROOT, "tests/host/target/release/edge-host");
+const SERVER = process.env.EDGE_SERVER ?? join(ROOT, "target/debug/edge-session");
 
 export class Stack {
   originSecret = randomBytes(16).toString("hex");
@@ -26,16 +27,22 @@ export class Stack {
     return stack;
   }
 
-  async addEdge({ origin, config = "", manifest = "spin.toml", port }) {
+  /** On the native server if asked, or if EDGE_MODE is `native`. Else the manifest runs on EDGE_HOST. */
+  async addEdge({ origin, config = "", manifest = "spin.toml", port, native = process.env.EDGE_MODE === "native" }) {
     port ??= await freePort();
-    const edge = new Server(port, HOST, ["up", "--state-dir", "", "-f", manifest, "--listen", `127.0.0.1:${port}`], {
-      SPIN_VARIABLE_ORIGIN: origin,
-      SPIN_VARIABLE_CONFIG: config,
-      SPIN_VARIABLE_REDIS_URL: `redis://127.0.0.1:${this.redis.port}`,
-      SPIN_VARIABLE_ORIGIN_SECRET: this.originSecret,
-      SPIN_VARIABLE_ADMIN_TOKEN: this.adminToken,
-      SPIN_VARIABLE_WEBHOOK_SECRET: `whsec_${this.webhookKey.toString("base64")}`,
-    });
+    const variables = {
+      ORIGIN: origin,
+      CONFIG: config,
+      REDIS_URL: `redis://127.0.0.1:${this.redis.port}`,
+      ORIGIN_SECRET: this.originSecret,
+      ADMIN_TOKEN: this.adminToken,
+      WEBHOOK_SECRET: `whsec_${this.webhookKey.toString("base64")}`,
+    };
+    const [program, args, prefix] = native
+      ? [SERVER, ["serve", "--drain-delay", "0"], "EDGE_SESSION_"]
+      : [HOST, ["up", "--state-dir", "", "-f", manifest], "SPIN_VARIABLE_"];
+    const env = Object.fromEntries(Object.entries(variables).map(([name, value]) => [prefix + name, value]));
+    const edge = new Server(port, program, [...args, "--listen", `127.0.0.1:${port}`], env);
     await this.#run(edge);
     await this.admin(edge, "ready");
     return edge;
