@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .options import Options
 from .report import Report
-from .rig import OAUTH2_PROXY, ROOT, host
+from .rig import OAUTH2_PROXY, PROXY_WASM, ROOT, host
 
 
 def version(*command: str | Path) -> str:
@@ -42,7 +42,8 @@ def describe(options: Options, report: Report) -> None:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     facts = [
         ["Command", f"`{shlex.join(['scripts/bench', *sys.argv[1:]])}`"],
-        ["Host", f"Spin {version(host(), '--version')}" if is_spin else "tests/host: **these are not Spin's figures**"],
+        ["Host of the components", f"Spin {version(host(), '--version')}" if is_spin else "tests/host: **not Spin**"],
+        ["The proxy's .wasm", f"{(ROOT / PROXY_WASM).stat().st_size:,} bytes"],
         ["Machine", f"{cpu}, {len(os.sched_getaffinity(0))} cores, {memory:.0f} GiB, Linux {platform.release()}"],
         ["Load average at the start", f"{os.getloadavg()[0]:.1f}"],
         ["Programs", ", ".join(programs)],

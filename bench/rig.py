@@ -15,10 +15,11 @@ from pathlib import Path
 from .options import Options
 
 ROOT = Path(__file__).resolve().parent.parent
+PROXY_WASM = "target/wasm32-wasip2/release/edge_session_proxy.wasm"
 OAUTH2_PROXY = ROOT / "target/bench/oauth2-proxy"
 MB = 1_000_000
 # With backtraces on, Spin takes one for each timer that a component cancels.
-WITHHELD = ("SPIN_VARIABLE_", "RUST_BACKTRACE", "RUST_LIB_BACKTRACE")
+WITHHELD = ("SPIN_VARIABLE_", "EDGE_SESSION_", "RUST_BACKTRACE", "RUST_LIB_BACKTRACE")
 
 
 class InvalidRunError(Exception):

@@ -86,16 +86,19 @@ def warm(rig: Rig, origin: Origin, row: Row) -> None:
         best = rate
 
 
-def measure(rig: Rig, origin: Origin, rows: Sequence[Row], rounds: int | None = None) -> None:
-    """Fills in each row's samples."""
-    say("Warming up")
-    for row in rows:
-        warm(rig, origin, row)
+def measure(
+    rig: Rig, origin: Origin, rows: Sequence[Row], *, rounds: int = 0, seconds: int = 0, cold: bool = False
+) -> None:
+    """Fills in each row's samples. `rounds` and `seconds` default to the options, and `cold` skips the warm-up."""
+    if not cold:
+        say("Warming up")
+        for row in rows:
+            warm(rig, origin, row)
     for number in range(rounds or rig.options.rounds):
         say(f"Round {number + 1}")
         # Alternate directions, so that a machine that drifts favours no row.
         for row in reversed(rows) if number % 2 else rows:
-            row.samples.append(run(rig, origin, row, rig.options.seconds))
+            row.samples.append(run(rig, origin, row, seconds or rig.options.seconds))
 
 
 def ratio(row: Row, base: Row) -> float:

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 from .. import hosts
 from ..nginx import Origin
 from ..report import Report
-from ..rig import MB, ROOT, Rig, ensure
+from ..rig import MB, Rig, ensure
 from ..store import Store
 from ..web import Client
 
@@ -29,9 +30,9 @@ def download(client: Client, cookie: str, megabytes: int) -> int:
     return sum(map(len, iter(lambda: response.read(MB), b"")))
 
 
-def watch(rig: Rig, origin: Origin, transfer: Transfer, megabytes: int) -> tuple[float, float]:
+def watch(rig: Rig, origin: Origin, host: str, transfer: Transfer, megabytes: int) -> tuple[float, float]:
     """Gives the seconds taken and the peak growth in MB, on a new host with no freed memory to reuse."""
-    edge = hosts.edge(rig, origin, Store(rig).url)
+    edge = hosts.BOTH[host](rig, origin, Store(rig).url)
     [cookie] = hosts.seed(edge, 1)
     with Client(edge) as client, ThreadPoolExecutor(1) as pool:
         transfer(client, cookie, 1)
@@ -46,10 +47,9 @@ def watch(rig: Rig, origin: Origin, transfer: Transfer, megabytes: int) -> tuple
 
 def run(rig: Rig, report: Report) -> None:
     origin, megabytes, rows = Origin(rig), rig.options.size(1000, 50), []
-    for way, transfer in (("up", upload), ("down", download)):
-        seconds, growth = watch(rig, origin, transfer, megabytes)
-        rows.append([f"{megabytes:,} MB {way}", f"{seconds:.1f}", f"{megabytes / seconds:,.0f}", f"{growth:.1f}"])
-        report.at_most(f"Growth of memory with {megabytes:,} MB going {way}", growth, 20, " MB")
+    for host, (way, transfer) in product(hosts.BOTH, (("up", upload), ("down", download))):
+        seconds, growth = watch(rig, origin, host, transfer, megabytes)
+        name = f"{host}: {megabytes:,} MB {way}"
+        rows.append([name, f"{seconds:.1f}", f"{megabytes / seconds:,.0f}", f"{growth:.1f}"])
+        report.at_most(f"Growth of memory, {name}", growth, 20, " MB")
     report.table(["Body", "Seconds", "MB/s", "Peak growth of resident memory, MB"], rows)
-    wasm = ROOT / "target/wasm32-wasip2/release/edge_session_proxy.wasm"
-    report.text(f"`{wasm.name}` has {wasm.stat().st_size:,} bytes.")

@@ -13,7 +13,7 @@ def run(rig: Rig, report: Report) -> None:
     origin, warm_rows, cold_rows = Origin(rig), [], []
     for topology, stores in (("single", [Store(rig)]), ("cluster", cluster(rig))):
         config = f'{hosts.NO_TOUCHES}[store]\ntopology = "{topology}"\n'
-        warm, cold = (hosts.edge(rig, origin, stores[0].url, cold, config=config) for cold in (False, True))
+        warm, cold = (hosts.wasm(rig, origin, stores[0].url, cold, config=config) for cold in (False, True))
         cookies = hosts.seed(warm, rig.options.size(1000, 100))
         ensure(all(store.call("DBSIZE") for store in stores), "a master holds no session")
         warm_rows.append(Row(f"{topology}: read", Load(warm, "/read", cookies), stores, writes=False))

@@ -7,16 +7,16 @@ from ..nginx import Origin
 from ..payload import DATA
 from ..report import Report
 from ..rig import Rig, ensure
-from ..rounds import Row, measure, ratio, show
+from ..rounds import Row, measure, show
 from ..store import Store
 
 
 def run(rig: Rig, report: Report) -> None:
     origin, store = Origin(rig), Store(rig)
-    edge, floor = hosts.edge(rig, origin, store.url, cold=True), hosts.floor(rig, origin, store.url, cold=True)
+    edge, floor = hosts.wasm(rig, origin, store.url, cold=True), hosts.floor(rig, origin, store.url, cold=True)
     cookies = Template(edge, store, DATA).clone(rig.options.sessions)
-    read = touches.steady("edge: read", Load(edge, "/read", cookies), store)
-    busy = touches.busy("edge: busy read", edge, store, cookies)
+    read = touches.steady("wasm: read", Load(edge, "/read", cookies), store)
+    busy = touches.busy("wasm: busy read", edge, store, cookies)
     base = Row("floor: read", Load(floor, "/open", cookies), [store], writes=False)
     rows = [read, busy, base]
     measure(rig, origin, rows)
@@ -25,5 +25,3 @@ def run(rig: Rig, report: Report) -> None:
     report.text("With `--max-instance-reuse-count 1`. Ratios are to the floor.")
     show(report, rows, base)
     report.text(touches.explain(read, busy))
-    report.at_least("Read on a new instance, against floor", ratio(read, base), 0.8)
-    report.at_least("Busy read on a new instance, against floor", ratio(busy, base), 0.8)

@@ -39,9 +39,9 @@ def run(rig: Rig, report: Report) -> None:
     origin, store = Origin(rig), Store(rig)
     generate = ["openssl", "genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256"]
     key = subprocess.check_output(generate, text=True)
-    plain = hosts.edge(rig, origin, store.url, config=hosts.NO_TOUCHES)
-    signing = hosts.edge(rig, origin, store.url, config=hosts.NO_TOUCHES, signing_key=key)
-    routing = hosts.edge(rig, origin, store.url, config=hosts.NO_TOUCHES + ROUTES)
+    plain = hosts.wasm(rig, origin, store.url, config=hosts.NO_TOUCHES)
+    signing = hosts.wasm(rig, origin, store.url, config=hosts.NO_TOUCHES, signing_key=key)
+    routing = hosts.wasm(rig, origin, store.url, config=hosts.NO_TOUCHES + ROUTES)
     cookies = Template(plain, store, DATA).clone(rig.options.sessions)
     with Client(signing) as client:
         token = client.ask("GET", "/echo", {"Cookie": cookies[0]}).body

@@ -21,15 +21,15 @@ def run(rig: Rig, report: Report) -> None:
     rig.serve(port, [sys.executable, "-I", ROOT / "bench/delay.py", port, store.port, DELAY])
     urls = [store.url, f"redis://127.0.0.1:{port}"]
     floors = [hosts.floor(rig, origin, url) for url in urls]
-    edges = [hosts.edge(rig, origin, url, config=hosts.NO_TOUCHES) for url in urls]
-    touching = [hosts.edge(rig, origin, url, config=TOUCHING) for url in urls]
+    edges = [hosts.wasm(rig, origin, url, config=hosts.NO_TOUCHES) for url in urls]
+    touching = [hosts.wasm(rig, origin, url, config=TOUCHING) for url in urls]
     template = Template(edges[0], store, DATA)
     works = {
         "floor: read": (floors, "/open", False),
-        "edge: read": (edges, "/read", False),
-        "edge: read that touches": (touching, "/read", None),
-        "edge: write": (edges, "/write", True),
-        "edge: login": (edges, "/login", True),
+        "wasm: read": (edges, "/read", False),
+        "wasm: read that touches": (touching, "/read", None),
+        "wasm: write": (edges, "/write", True),
+        "wasm: login": (edges, "/login", True),
     }
     pairs = {
         name: [
@@ -41,8 +41,8 @@ def run(rig: Rig, report: Report) -> None:
     cookies = template.clone(rig.options.sessions)
     crowded = [
         Row("floor: read", Load(floors[1], "/open", cookies), [store], writes=False),
-        Row("edge: read", Load(edges[1], "/read", cookies), [store], writes=False),
-        Row("edge: write", Load(edges[1], "/write", cookies), [store], writes=True),
+        Row("wasm: read", Load(edges[1], "/read", cookies), [store], writes=False),
+        Row("wasm: write", Load(edges[1], "/write", cookies), [store], writes=True),
     ]
     # The delay dwarfs the noise, so one round is enough.
     measure(rig, origin, [*(row for pair in pairs.values() for row in pair), *crowded], rounds=1)
@@ -62,5 +62,5 @@ def run(rig: Rig, report: Report) -> None:
     )
     report.text(f"{crowded[0].load.connections} connections, with Redis {DELAY} ms away:")
     show(report, crowded, crowded[0])
-    report.at_most("Redis round trips that a read waits for", round(trips["edge: read"]), 1, "")
-    report.at_most("Redis round trips that a write waits for", round(trips["edge: write"]), 2, "")
+    report.at_most("Redis round trips that a read waits for", round(trips["wasm: read"]), 1, "")
+    report.at_most("Redis round trips that a write waits for", round(trips["wasm: write"]), 2, "")

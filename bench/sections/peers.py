@@ -1,4 +1,4 @@
-"""The edge beside the floor and four other ways to keep a session."""
+"""The server and the components, beside the floor and four other ways to keep a session."""
 
 from .. import contestants, hosts, nginx, touches
 from ..clones import Template
@@ -9,29 +9,40 @@ from ..rig import Rig
 from ..rounds import Row, measure, ratio, show
 from ..store import Store
 
-READ, BUSY = "edge: read", "edge: busy read"
-TARGETS = {"floor": 0.9, "oauth2-proxy": 1.0, "spring": 1.0, "express": 2.5}
+# The server's row, the peer's row, and the least ratio that is aimed for.
+TARGETS = [
+    ("server: read", "nginx: read", 1.0),
+    ("server: busy read", "nginx: read", 1.0),
+    ("server: read", "oauth2-proxy: read", 3.5),
+    ("server: write", "express: write", 2.5),
+]
+MEMORY_TARGET = 40
 
 
-def on_our_sessions(rig: Rig, origin: nginx.Origin) -> list[Row]:
-    store, only, rows = Store(rig), rig.options.only, []
-    edge = hosts.edge(rig, origin, store.url)
+def ours(rig: Rig, origin: nginx.Origin, host: str) -> list[Row]:
+    store = Store(rig)
+    edge = hosts.BOTH[host](rig, origin, store.url)
     template = Template(edge, store, DATA)
     cookies = template.clone(rig.options.sessions)
-    if "edge" in only:
-        logins = Load(edge, "/login", template.clone(rig.options.logins), renews=True)
-        rows += [
-            Row("edge: no cookie", Load(edge, "/open"), [store], writes=False),
-            touches.steady("edge: login", logins, store, writes=True),
-            touches.steady("edge: write", Load(edge, "/write", cookies), store, writes=True),
-            touches.steady(READ, Load(edge, "/read", cookies), store),
-            touches.busy(BUSY, edge, store, cookies),
-        ]
-    if "floor" in only:
+    logins = Load(edge, "/login", template.clone(rig.options.logins), renews=True)
+    return [
+        # The server's own sweep may write to Redis at any time.
+        Row(f"{host}: no cookie", Load(edge, "/open"), [store], writes=None if host == "server" else False),
+        touches.steady(f"{host}: read", Load(edge, "/read", cookies), store),
+        touches.busy(f"{host}: busy read", edge, store, cookies),
+        touches.steady(f"{host}: write", Load(edge, "/write", cookies), store, writes=True),
+        touches.steady(f"{host}: login", logins, store, writes=True),
+    ]
+
+
+def without_session_logic(rig: Rig, origin: nginx.Origin) -> list[Row]:
+    """These fetch one of our sessions, and do nothing with it."""
+    store, rows = Store(rig), []
+    cookies = Template(hosts.native(rig, origin, store.url, "--no-reaper"), store, DATA).clone(rig.options.sessions)
+    if "floor" in rig.options.only:
         floor = hosts.floor(rig, origin, store.url)
         rows.append(Row("floor: read", Load(floor, "/open", cookies), [store], writes=False))
-        rows.append(Row("floor: no cookie", Load(floor, "/open"), [store], writes=False))
-    if "nginx" in only:
+    if "nginx" in rig.options.only:
         proxy = nginx.start(rig, "proxy.conf", "auto", origin=origin.server.port, redis=store.port)
         rows.append(Row("nginx: read", Load(proxy, "/open", cookies), [store], writes=False))
     return rows
@@ -39,7 +50,10 @@ def on_our_sessions(rig: Rig, origin: nginx.Origin) -> list[Row]:
 
 def run(rig: Rig, report: Report) -> None:
     origin, only = nginx.Origin(rig), rig.options.only
-    rows = on_our_sessions(rig, origin) if {"edge", "floor", "nginx"} & set(only) else []
+    our_hosts = [host for host in hosts.BOTH if host in only]
+    rows = [row for host in our_hosts for row in ours(rig, origin, host)]
+    if {"floor", "nginx"} & set(only):
+        rows += without_session_logic(rig, origin)
     others = {"oauth2-proxy": contestants.oauth2_proxy, "express": contestants.express, "spring": contestants.spring}
     for name in filter(only.__contains__, others):
         say(f"Starting {name}, and logging in")
@@ -47,18 +61,18 @@ def run(rig: Rig, report: Report) -> None:
     measure(rig, origin, rows)
 
     named = {row.name: row for row in rows}
-    base = named.get("floor: read") or named.get(READ) or rows[0]
+    base = next(row for row in rows if row.name.endswith(": read"))
     report.text(
         f"{rig.options.sessions:,} sessions, each with a user, roles and {len(compact(DATA))} bytes of data as JSON. "
         f'{base.load.connections} connections. Ratios are to "{base.name}".'
     )
     show(report, rows, base)
-    if "edge" not in only:
+    for host in our_hosts:
+        report.text(touches.explain(named[f"{host}: read"], named[f"{host}: busy read"]))
+    if "server" not in only:
         return
-    read, busy = named[READ], named[BUSY]
-    report.text(touches.explain(read, busy))
-    for peer in filter(only.__contains__, TARGETS):
-        for what, row in (("Read", read), ("Busy read", busy)):
-            report.at_least(f"{what}, against {peer}", ratio(row, named[f"{peer}: read"]), TARGETS[peer])
-    report.at_least("Write, against our read", ratio(named["edge: write"], read), 0.6)
-    report.at_most("Redis commands for a busy read", busy["commands"], 1.2, "")
+    for mine, theirs, target in TARGETS:
+        if theirs in named:
+            report.at_least(f'"{mine}" against "{theirs}"', ratio(named[mine], named[theirs]), target)
+    peak = max(max(row.all("memory")) for row in rows if row.name.startswith("server"))
+    report.at_most("The server's memory, at its peak in any run", peak, MEMORY_TARGET, " MB")

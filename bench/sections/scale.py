@@ -19,14 +19,14 @@ LISTED = 5
 
 def reads(rig: Rig, origin: Origin, sessions: int, times: int) -> Row:
     store, data = Store(rig), payload.repeated(times)
-    edge = hosts.edge(rig, origin, store.url, config=hosts.NO_TOUCHES + "[context]\nmax_bytes = 20000\n")
+    edge = hosts.wasm(rig, origin, store.url, config=hosts.NO_TOUCHES + "[context]\nmax_bytes = 20000\n")
     load = Load(edge, "/read", Template(edge, store, data).clone(sessions))
     return Row(f"read: {sessions:,} sessions of {len(data)} attributes", load, [store], writes=False)
 
 
 def listing(rig: Rig, origin: Origin, sessions: int) -> Row:
     store, path = Store(rig), f"/.edge-session/users/{payload.user(0)}/sessions"
-    edge = hosts.edge(rig, origin, store.url, config=hosts.NO_TOUCHES)
+    edge = hosts.wasm(rig, origin, store.url, config=hosts.NO_TOUCHES)
     Template(edge, store, {}).grow_to(sessions - LISTED + 1)
     with Client(edge) as client:
         for _ in range(LISTED - 1):

@@ -19,7 +19,7 @@ PARTS = 10
 
 def run(rig: Rig, report: Report) -> None:
     origin, store, options = Origin(rig), Store(rig), rig.options
-    edge = hosts.edge(rig, origin, store.url)
+    edge = hosts.wasm(rig, origin, store.url)
     template = Template(edge, store, DATA)
     cookies = template.clone(options.sessions)
     loads = [

@@ -32,7 +32,7 @@ def sweep(client: Client) -> tuple[int, float]:
 def backlog(rig: Rig, report: Report) -> None:
     count = rig.options.size(100_000, 2000)
     store = Store(rig, "--slowlog-log-slower-than", SLOW_MICROSECONDS, "--slowlog-max-len", 1_000_000)
-    edge = hosts.edge(rig, Origin(rig), store.url)
+    edge = hosts.wasm(rig, Origin(rig), store.url)
     Template(edge, store, DATA, expired=True).grow_to(count)
     store.call("SLOWLOG", "RESET")
     before = counters([store])
@@ -53,7 +53,7 @@ def backlog(rig: Rig, report: Report) -> None:
 
 def idle(rig: Rig, report: Report) -> None:
     store, rows = Store(rig), []
-    edge = hosts.edge(rig, Origin(rig), store.url)
+    edge = hosts.wasm(rig, Origin(rig), store.url)
     template, most = Template(edge, store, {}), rig.options.size(1_000_000, 5000)
     for count in (most // 10, most):
         template.grow_to(count)
@@ -71,7 +71,7 @@ def idle(rig: Rig, report: Report) -> None:
 
 def footprint(rig: Rig, report: Report) -> None:
     store, count = Store(rig), rig.options.size(2000, 200)
-    hosts.seed(hosts.edge(rig, Origin(rig), store.url), count)
+    hosts.seed(hosts.wasm(rig, Origin(rig), store.url), count)
     sizes: Counter[str] = Counter()
     for key in store.call("KEYS", "*"):
         ours = "Events (`created` and `login`), in a capped stream" if key.endswith(b":events") else "The edge's ledger"
