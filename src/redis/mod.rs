@@ -90,8 +90,7 @@ pub struct Redis<H: Driver> {
     url: String,
     pool: Pool<H>,
     slots: RefCell<cluster::Slots>,
-    /// What the sentinels last said, and when.
-    master: RefCell<Option<(String, Millis)>>,
+    master: RefCell<Option<sentinel::Master>>,
 }
 
 impl<H: Driver> Redis<H> {
@@ -125,7 +124,7 @@ impl<H: Driver> Redis<H> {
         self.in_time(async {
             match self.config.topology {
                 Topology::Single => Ok(vec![self.config.url.node.clone()]),
-                Topology::Sentinel => Ok(vec![self.sentinels_master().await?]),
+                Topology::Sentinel => Ok(vec![self.sentinels_master().await?.node]),
                 Topology::Cluster => self.cluster_masters().await,
             }
         })
@@ -143,14 +142,9 @@ impl<H: Driver> Redis<H> {
     async fn route(&self, key: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
         let answer = match self.config.topology {
             Topology::Single => self.pool.send(&self.url, command, arguments).await,
-            Topology::Sentinel => {
-                let url = self.config.url.at(&self.sentinels_master().await?);
-                self.pool.send(&url, command, arguments).await
-            }
+            Topology::Sentinel => self.call_master(command, arguments).await,
             Topology::Cluster => self.call_slot(key, command, arguments).await,
         };
-        // Also after a call's last attempt: a master that died may come back, and take writes
-        // until it hears of its successor.
         if matches!(answer, Err(Error::Broken(_) | Error::ReadOnly)) {
             self.forget_topology();
         }

@@ -39,16 +39,25 @@ impl<H: Driver> Pool<H> {
 
     /// Sends one command, once. The caller sets the time limit, and drops the future to give up.
     pub async fn send(&self, url: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
-        let kept = self.by_url.borrow().get(url).filter(|shared| shared.is_usable()).cloned();
-        let shared = match kept {
-            Some(shared) => shared,
-            None => self.open(url).await,
-        };
-        let connection = shared.opened().await?;
+        let shared = self.get(url).await;
+        let (connection, _) = shared.opened().await?;
         let call = Call::start(&shared.health, self.timeout);
         let answer = H::execute(connection, command, arguments).await;
         call.finish(&answer);
         answer
+    }
+
+    /// When the connection to `url` was made. Opens one if there is none.
+    pub async fn opened_at(&self, url: &str) -> Result<Instant, Error> {
+        Ok(self.get(url).await.opened().await?.1)
+    }
+
+    async fn get(&self, url: &str) -> Rc<Shared<H>> {
+        let kept = self.by_url.borrow().get(url).filter(|shared| shared.is_usable()).cloned();
+        match kept {
+            Some(shared) => shared,
+            None => self.open(url).await,
+        }
     }
 
     async fn open(&self, url: &str) -> Rc<Shared<H>> {
@@ -61,7 +70,7 @@ impl<H: Driver> Pool<H> {
         let limit = self.timeout.saturating_mul(TIMEOUTS_FOR_OPENING);
         H::spawn(async move {
             let outcome = limited::<H, _>(limit, H::open(&url)).await;
-            opening.connection.get_or_init(|| outcome);
+            opening.connection.get_or_init(|| outcome.map(|connection| (connection, Instant::now())));
             let _ = finish.send(());
         });
         // Spin's scheduler starts spawned work only when the request next wakes.
@@ -75,8 +84,8 @@ impl<H: Driver> Pool<H> {
 
 /// A connection, from the start of its opening.
 struct Shared<H: Driver> {
-    /// Empty while it is being opened.
-    connection: OnceCell<Result<H::Connection, Error>>,
+    /// The connection and when it was made. Empty while it is being opened.
+    connection: OnceCell<Result<(H::Connection, Instant), Error>>,
     health: Health,
 }
 
@@ -87,7 +96,7 @@ impl<H: Driver> Shared<H> {
 
     /// Looks from time to time, because on Spin one request can't wake another, except with a
     /// feature of wit-bindgen that adds calls to the host to every wait of every request.
-    async fn opened(&self) -> Result<&H::Connection, Error> {
+    async fn opened(&self) -> Result<&(H::Connection, Instant), Error> {
         let mut pause = 1;
         loop {
             if let Some(outcome) = self.connection.get() {

@@ -1,28 +1,54 @@
-//! Finds the master through Sentinel. It is asked for again after any failure, and every few
-//! seconds, since a master that was cut off goes on taking writes.
+//! Finds the master through Sentinel. A former master can go on taking writes, which are then lost.
+//! So the sentinels are asked again:
+//!
+//! - after any failure;
+//! - every few seconds, in case the master was cut off from them;
+//! - after each new connection, since a master that died comes back believing that it still is one.
 
-use super::{Driver, Error, Redis, Value, node};
+use std::time::{Duration, Instant};
+
+use super::{Answer, Driver, Error, Redis, Value, node};
 use crate::args;
-use crate::time::{self, Millis, SECOND};
 
-const TRUSTED_FOR: Millis = 5 * SECOND;
+const TRUSTED_FOR: Duration = Duration::from_secs(5);
+
+/// What the sentinels last said.
+#[derive(Clone)]
+pub(super) struct Master {
+    pub node: String,
+    asked_at: Instant,
+}
 
 impl<H: Driver> Redis<H> {
-    pub(super) async fn sentinels_master(&self) -> Result<String, Error> {
-        let now = time::now();
-        if let Some((master, told)) = &*self.master.borrow()
-            && now - told < TRUSTED_FOR
-        {
-            return Ok(master.clone());
+    /// Ends by the caller's time limit.
+    pub(super) async fn call_master(&self, command: &str, arguments: &[Vec<u8>]) -> Answer {
+        let mut master = self.sentinels_master().await?;
+        loop {
+            let url = self.config.url.at(&master.node);
+            if self.pool.opened_at(&url).await? <= master.asked_at {
+                return self.pool.send(&url, command, arguments).await;
+            }
+            master = self.ask_sentinels().await?;
         }
-        let sentinels: Vec<_> = self.configured_nodes().collect();
+    }
+
+    pub(super) async fn sentinels_master(&self) -> Result<Master, Error> {
+        let known = self.master.borrow().clone();
+        match known.filter(|master| master.asked_at.elapsed() < TRUSTED_FOR) {
+            Some(master) => Ok(master),
+            None => self.ask_sentinels().await,
+        }
+    }
+
+    async fn ask_sentinels(&self) -> Result<Master, Error> {
+        let (sentinels, asked_at) = (Vec::from_iter(self.configured_nodes()), Instant::now());
         let question = args!["get-master-addr-by-name", self.config.sentinel_master];
         let read = |reply: &[Value]| match reply {
             [host, port] => Ok(node(host.text(), port.text())),
             _ => Err(Error::Refused("no sentinel knows store.sentinel_master".into())),
         };
-        let master = self.ask_any(&sentinels, "SENTINEL", &question, read).await?;
-        self.master.replace(Some((master.clone(), now)));
+        let master = Master { node: self.ask_any(&sentinels, "SENTINEL", &question, read).await?, asked_at };
+        self.master.replace(Some(master.clone()));
         Ok(master)
     }
 }
