@@ -54,7 +54,11 @@ fn a_session_that_someone_else_made_and_changed_is_told_of() {
         assert!(handles.iter().all(|handle| *handle == handles[0]));
 
         rig.put(id, "sessionAttr:cart", &encoding.encode(&json!([7])).unwrap());
-        browser.update(json!({"set": {"b": 1}, "timeout": 1}));
+        browser.update(json!({"set": {"b": 1}}));
+        // The ledger hears of the cart beside that request, which on a busy machine takes over a second.
+        let record = rig.key(&format!("{{edge}}:session:{}", handles[0]));
+        edge_support::eventually("the ledger has the cart", || rig.redis.run("HEXISTS", (&record, "sessionAttr:cart")));
+        browser.update(json!({"timeout": 1}));
         let ending = rig.await_ending(&handles[0]);
         assert_eq!(ending["data"], json!({"cart": [7], "b": 1}));
         assert_eq!(rig.history(&handles[0]), ["created", "expired/idle"]);
