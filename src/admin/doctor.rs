@@ -12,6 +12,10 @@ use crate::problem::Problem;
 use crate::store::{Figures, Store};
 use crate::time::{self, MINUTE, Millis, SECOND};
 
+/// What to do about logins whose user has no name that the edge can find.
+pub const UNNAMED_ADVICE: &str =
+    "set store.principal_field to the field of the app's principal class that holds the name";
+
 const MAX_SKEW: Millis = 2 * SECOND;
 const ORIGIN_TIMEOUT: Millis = 3 * SECOND;
 
@@ -100,10 +104,11 @@ async fn examine_redis<H: Host>(store: &Store<H>, report: &mut Report) -> Result
                 Err(error) => (Status::Error, error.0),
                 Ok(_) => {
                     let (pending, failed) = (figures.webhooks_pending, figures.webhooks_failed);
-                    let is_behind = failed > 0 || figures.webhook_lag > 2 * MINUTE;
+                    let dropped = figures.webhooks_dropped;
+                    let is_behind = failed > 0 || dropped > 0 || figures.webhook_lag > 2 * MINUTE;
                     (
                         if is_behind { Status::Warning } else { Status::Ok },
-                        format!("{pending} deliveries wait, and {failed} were given up on"),
+                        format!("{pending} deliveries wait, {failed} were given up on, and {dropped} were dropped as too many waited"),
                     )
                 }
             },
@@ -113,7 +118,13 @@ async fn examine_redis<H: Host>(store: &Store<H>, report: &mut Report) -> Result
 }
 
 async fn sessions<H: Host>(store: &Store<H>, report: &mut Report) -> Result<(), Problem> {
-    let (configured, forms) = (Form::of(&store.config.store), sample::forms(store).await?);
+    let sample = store.sample().await?;
+    let ours = sample.get(&store.config.store.namespace).into_iter().flatten().map(|traces| &traces.session.identity);
+    let unnamed = ours.filter(|identity| identity.logged_in && identity.user.is_none()).count();
+    if unnamed > 0 {
+        report.add("names", (Status::Warning, format!("{unnamed} sampled logins have no name: {UNNAMED_ADVICE}")));
+    }
+    let (configured, forms) = (Form::of(&store.config.store), sample::forms(sample, &store.config.store));
     let describe =
         |form: &Form| format!("namespace {}, layout {} and encoding {}", form.namespace, form.layout, form.encoding);
     if forms.is_empty() {

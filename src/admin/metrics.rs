@@ -24,6 +24,7 @@ pub async fn prometheus<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
         ("last_sweep_timestamp_seconds", "When the last sweep began.", seconds(figures.swept_at.unwrap_or(0))),
         ("pending_webhooks", "Events not yet delivered, retries included.", figures.webhooks_pending as f64),
         ("webhook_lag_seconds", "How long the oldest due delivery has waited.", seconds(figures.webhook_lag)),
+        ("pending_revocations", "Logouts that were ordered and have not finished.", figures.revocations_pending as f64),
         ("failed_webhooks", "Deliveries that were given up on and are still kept.", figures.webhooks_failed as f64),
     ];
     let mut text = String::new();
@@ -31,6 +32,9 @@ pub async fn prometheus<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
         let name = format!("edge_session_{name}");
         let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge\n{name} {value}");
     }
+    let (name, dropped) = ("edge_session_dropped_webhooks_total", figures.webhooks_dropped);
+    let _ =
+        writeln!(text, "# HELP {name} Events not queued, as too many waited.\n# TYPE {name} counter\n{name} {dropped}");
     let name = "edge_session_events_total";
     let _ = writeln!(text, "# HELP {name} Events written, by type.\n# TYPE {name} counter");
     for (kind, count) in EVENT_TYPES.iter().zip(figures.events) {
@@ -45,7 +49,8 @@ pub async fn stats<H: Host>(store: &Store<H>) -> Result<Value, Problem> {
     let mut minutes = std::collections::BTreeMap::new();
     for (at, kind, count) in store.activity(now).await?.into_iter().filter(|(at, ..)| *at > now - DAY) {
         let empty = || json!({"at": at, "created": 0, "login": 0, "deleted": 0, "expired": 0});
-        minutes.entry(at).or_insert_with(empty)[kind] = count.into();
+        let sum = &mut minutes.entry(at).or_insert_with(empty)[kind];
+        *sum = sum.as_i64().unwrap_or(0).saturating_add(count).into();
     }
     let mut stats = json!(figures);
     stats["now"] = now.into();

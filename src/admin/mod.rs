@@ -77,7 +77,8 @@ async fn route<H: Host>(
         ("PATCH", ["sessions", handle]) => sessions::patch(store, handle, body).await?,
         ("DELETE", ["sessions", handle]) => return sessions::revoke(store, handle).await,
         ("GET", ["users", user, "sessions"]) => sessions::of_user(store, &decode(user)?, request).await?,
-        ("DELETE", ["users", user, "sessions"]) => json!({"revoked": store.revoke_user(&decode(user)?).await?}),
+        ("DELETE", ["users", user, "sessions"]) => sessions::log_out(store, Some(&decode(user)?)).await?,
+        ("POST", ["revoke-all"]) => sessions::log_out(store, None).await?,
         ("GET", ["events"]) => streams::page(store, Stream::Events, "events", request).await?,
         ("GET", ["webhooks", "failed"]) => streams::page(store, Stream::FailedDeliveries, "failures", request).await?,
         ("GET", ["stats"]) => metrics::stats(store).await?,
@@ -94,6 +95,7 @@ async fn route<H: Host>(
 fn refuse(path: &[&str]) -> Result<Reply, Problem> {
     let allowed = match path {
         ["sweep"] => "GET, POST",
+        ["revoke-all"] => "POST",
         ["sessions", _] => "GET, PATCH, DELETE",
         ["users", _, "sessions"] => "GET, DELETE",
         ["webhooks", "failed"] | ["sessions" | "events" | "stats" | "metrics" | "doctor"] => "GET",

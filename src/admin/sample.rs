@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::config::{ENCODINGS, LAYOUTS, Layout, StoreConfig};
-use crate::host::Host;
-use crate::problem::Problem;
-use crate::store::Store;
+use crate::store::Traces;
 
 /// Where several layouts or encodings would give the same bytes, the configured one is named.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -35,13 +33,13 @@ impl Form {
 }
 
 /// How many live sessions of each form were met.
-pub async fn forms<H: Host>(store: &Store<H>) -> Result<BTreeMap<Form, usize>, Problem> {
+pub fn forms(sample: BTreeMap<String, Vec<Traces>>, store: &StoreConfig) -> BTreeMap<Form, usize> {
     let mut forms = BTreeMap::new();
-    for (namespace, sample) in store.sample().await? {
+    for (namespace, sample) in sample {
         // A session with no user is the same on both sorted layouts, so one with a user decides.
         let any_index_list = sample.iter().any(|traces| traces.has_index_list);
         let any_user = sample.iter().any(|traces| traces.session.identity.index_name.is_some());
-        let mut found = StoreConfig { namespace, ..store.config.store.clone() };
+        let mut found = StoreConfig { namespace, ..store.clone() };
         for traces in sample {
             let possible: &[Layout] = match (traces.has_expiry_key, traces.is_in_sorted_set) {
                 (false, _) => &[Layout::Plain, Layout::Reactive],
@@ -50,11 +48,11 @@ pub async fn forms<H: Host>(store: &Store<H>) -> Result<BTreeMap<Form, usize>, P
                 _ if any_user => &[Layout::IndexedSorted],
                 _ => &[Layout::IndexedSorted, Layout::ReactiveIndexed],
             };
-            let configured = store.config.store.layout;
+            let configured = store.layout;
             found.layout = if possible.contains(&configured) { configured } else { possible[0] };
             found.encoding = traces.session.encoding();
             *forms.entry(Form::of(&found)).or_default() += 1;
         }
     }
-    Ok(forms)
+    forms
 }

@@ -3,36 +3,35 @@
 use http::StatusCode;
 use serde_json::{Value, json};
 
+use super::doctor::UNNAMED_ADVICE;
 use super::page::Page;
 use crate::config::Member;
 use crate::host::Host;
+use crate::layout::ledger::queries::Milestone;
 use crate::message::{self, Head, Reply};
 use crate::problem::{Kind, Problem};
 use crate::session::attribute::{self, CLIENT};
 use crate::session::decision::{MAX_SESSION_BYTES, Refusal};
 use crate::session::update::{Rules, Update};
 use crate::session::{Handle, Reason, Session};
-use crate::store::{self, Requester, Store, Visit};
+use crate::store::{self, Entry, Requester, Store, Visit};
 
 /// Newest first. A page is short where sessions have ended that no sweep has removed yet.
 pub async fn list<H: Host>(store: &Store<H>, request: &Head) -> Result<Value, Problem> {
     let page = Page::of(request, is_handle)?;
-    let mut handles = store.handles(page.cursor.as_deref(), page.limit + 1).await?;
-    let next = page.cut(&mut handles, Handle::as_str);
-    let mut sessions = Vec::new();
-    for entry in store.entries(&handles).await? {
-        sessions.extend(entry.hash.unwrap_or(None).filter(|session| store.is_live(session)));
-    }
-    Ok(listing(store, &sessions, next))
+    let handles = store.handles(page.cursor.as_deref(), page.limit + 1).await?;
+    listing(store, &page, handles, |_| true).await
 }
 
+/// As [`list`], for one user.
 pub async fn of_user<H: Host>(store: &Store<H>, user: &str, request: &Head) -> Result<Value, Problem> {
     let page = Page::of(request, is_handle)?;
-    let mut sessions = store.tracked_sessions_of(user).await?;
-    sessions.retain(|session| page.cursor.as_deref().is_none_or(|cursor| session.handle.as_str() < cursor));
-    sessions.sort_by(|a, b| b.handle.cmp(&a.handle));
-    let next = page.cut(&mut sessions, |session| session.handle.as_str());
-    Ok(listing(store, &sessions, next))
+    let mut handles = store.track_sessions_of(user).await?;
+    handles.retain(|handle| page.cursor.as_deref().is_none_or(|cursor| handle.as_str() < cursor));
+    handles.extend(store.handles_of(user, page.cursor.as_deref(), page.limit + 1).await?);
+    handles.sort_unstable_by(|one, other| other.cmp(one));
+    handles.dedup();
+    listing(store, &page, handles, |session| session.identity.logged_in && session.identity.may_be(user)).await
 }
 
 pub async fn show<H: Host>(store: &Store<H>, handle: &str) -> Result<Value, Problem> {
@@ -69,6 +68,21 @@ pub async fn revoke<H: Host>(store: &Store<H>, handle: &str) -> Result<Reply, Pr
     Ok(message::empty(StatusCode::NO_CONTENT))
 }
 
+/// Logs one user out everywhere, or with None everyone.
+pub async fn log_out<H: Host>(store: &Store<H>, user: Option<&str>) -> Result<Value, Problem> {
+    let progress = store.revoke(user).await?;
+    let mut reply = json!({"revoked": progress.ended, "finished": progress.finished});
+    // Spring's index knows the names that the edge can't read.
+    if user.is_some()
+        && !store.config.store.layout.is_indexed()
+        && let Some(unnamed @ 1..) = store.milestone(Milestone::Unnamed).await?
+    {
+        reply["unnamed"] = unnamed.into();
+        reply["advice"] = UNNAMED_ADVICE.into();
+    }
+    Ok(reply)
+}
+
 fn is_handle(text: &str) -> bool {
     Handle::parse(text).is_some()
 }
@@ -81,9 +95,19 @@ async fn find<H: Host>(store: &Store<H>, handle: &str) -> Result<Session, Proble
     session.ok_or_else(|| Kind::NotFound.because("no live session has this handle"))
 }
 
-fn listing<H: Host>(store: &Store<H>, sessions: &[Session], next: Option<String>) -> Value {
-    let sessions: Vec<_> = sessions.iter().map(|session| summary(store, session)).collect();
-    json!({"sessions": sessions, "next": next})
+/// Sessions can be large, so only a few are in memory at a time.
+async fn listing<H: Host>(
+    store: &Store<H>,
+    page: &Page,
+    mut handles: Vec<Handle>,
+    belongs: impl Fn(&Session) -> bool,
+) -> Result<Value, Problem> {
+    let (next, mut summaries) = (page.cut(&mut handles, Handle::as_str), Vec::new());
+    for some in handles.chunks(32) {
+        let sessions = store.entries(some).await?.into_iter().filter_map(Entry::into_session);
+        summaries.extend(sessions.filter(|s| store.is_live(s) && belongs(s)).map(|session| summary(store, &session)));
+    }
+    Ok(json!({"sessions": summaries, "next": next}))
 }
 
 fn summary<H: Host>(store: &Store<H>, session: &Session) -> Value {

@@ -13,6 +13,9 @@ pub struct EventsConfig {
     pub sweep_budget: Millis,
     pub configure_redis: bool,
     pub max_length: usize,
+    /// For the stream, for the failed deliveries and for the waiting ones, each.
+    pub max_bytes: usize,
+    pub max_pending: usize,
     pub webhook: Option<Url>,
     pub webhook_timeout: Millis,
     /// The wait before each further attempt.
@@ -39,6 +42,8 @@ impl EventsConfig {
             sweep_budget: section.duration("sweep_budget", 1)?.unwrap_or(15 * SECOND),
             configure_redis: section.flag("configure_redis")?.unwrap_or(true),
             max_length: max_length.unwrap_or(100_000),
+            max_bytes: section.count("max_bytes", 1_000_000..=4_000_000_000)?.unwrap_or(256_000_000),
+            max_pending: section.count("max_pending", 100..=100_000_000)?.unwrap_or(100_000),
             webhook: section.text("webhook", "an http:// or https:// URL", Url::parse)?,
             webhook_timeout: timeout.unwrap_or(5 * SECOND),
             webhook_retries: retries.unwrap_or_else(|| RETRIES.to_vec()),

@@ -39,6 +39,7 @@ pub async fn on_key_event<H: Host>(store: &Store<H>, event: KeyEvent, key: &str)
         None => store.handle_of(&id).await?,
     };
     for entry in store.entries_with_data(handle.as_slice()).await? {
+        let wake = planner.wake_reaper(&entry.record.handle);
         let is_gone = matches!(entry.hash, Ok(None));
         match event {
             // The handle has moved on, perhaps to an id that Spring is changing right now.
@@ -50,7 +51,7 @@ pub async fn on_key_event<H: Host>(store: &Store<H>, event: KeyEvent, key: &str)
             KeyEvent::Deleted => batch.reconcile(store, entry, IfGone::Deleted, false),
             KeyEvent::Expired => batch.reconcile(store, entry, IfGone::ExpiredAt(planner.now), false),
         }
-        planner.wake_reaper().into_iter().for_each(|plan| batch.add(plan));
+        wake.into_iter().for_each(|plan| batch.add(plan));
     }
     batch.run(store).await.map(drop)
 }

@@ -11,10 +11,14 @@ use super::reconcile::{Batch, IfGone};
 use super::{notify, spring_index};
 use crate::host::Host;
 use crate::layout::Planner;
+use crate::layout::ledger::Shard;
 use crate::layout::ledger::queries::{Milestone, Schedule};
 use crate::session::Handle;
 use crate::store::{Error, Store};
 use crate::time::{self, Millis, SECOND};
+
+/// How long other sweeps stay away from a shard that one has begun.
+const CLAIM: Millis = 5 * SECOND;
 
 /// What one sweep did.
 #[derive(Serialize)]
@@ -37,11 +41,20 @@ pub async fn sweep<H: Host>(store: &Store<H>) -> Result<Swept, Error> {
         deadline: started + store.config.events.sweep_budget,
         swept: Swept { ended: 0, finished: true },
     };
+    // A logout that an operator waits for comes first, but leaves time for the rest.
+    let halfway = started + store.config.events.sweep_budget / 2;
+    let orders = [store.work_off_backlog(halfway).await, store.search(halfway).await];
     if store.is_cluster() {
         pass.repair().await?;
     }
     pass.reconcile_due().await?;
     spring_index::walk(&mut pass).await?;
+    while !store.migrate_some().await? && pass.has_time() {}
+    for progress in orders {
+        let progress = progress?;
+        pass.swept.ended += progress.ended;
+        pass.swept.finished &= progress.finished;
+    }
     store.set_milestone(Milestone::Swept, started).await?;
     Ok(pass.swept)
 }
@@ -84,8 +97,24 @@ impl<H: Host> Pass<'_, H> {
         Ok((!members.is_empty() && self.has_time()).then_some(members))
     }
 
+    /// Shards that another sweep has claimed are left for last, by when they are mostly done.
     async fn reconcile_due(&mut self) -> Result<(), Error> {
-        let mut walk = Walk::new(Schedule::Due, self.started);
+        let (store, mut claimed) = (self.store, Vec::new());
+        for shard in store.shards_with_work(Schedule::Due, self.started, 0).await? {
+            if !store.is_cluster() || store.claim(shard, CLAIM).await? {
+                self.reconcile_shard(shard).await?;
+            } else {
+                claimed.push(shard);
+            }
+        }
+        for shard in claimed {
+            self.reconcile_shard(shard).await?;
+        }
+        Ok(())
+    }
+
+    async fn reconcile_shard(&mut self, shard: Shard) -> Result<(), Error> {
+        let mut walk = Walk::new(Schedule::Due(shard), self.started);
         while let Some(members) = self.next(&mut walk).await? {
             // In halves, so that Redis can work on one while the other is planned.
             let halves = members.chunks(members.len().div_ceil(2));
@@ -113,9 +142,16 @@ impl<H: Host> Pass<'_, H> {
 
     /// Finishes the writes of an edge that died between a guarded part and its follow-ups.
     async fn repair(&mut self) -> Result<(), Error> {
-        let store = self.store;
-        let longest_write = 2 * SECOND + 10 * store.config.store.timeout;
-        let mut walk = Walk::new(Schedule::Unfinished, self.started - longest_write);
+        let longest_write = 2 * SECOND + 10 * self.store.config.store.timeout;
+        let until = self.started - longest_write;
+        for shard in self.store.shards_with_work(Schedule::Unfinished, until, 0).await? {
+            self.repair_shard(shard, until).await?;
+        }
+        Ok(())
+    }
+
+    async fn repair_shard(&mut self, shard: Shard, until: Millis) -> Result<(), Error> {
+        let (store, mut walk) = (self.store, Walk::new(Schedule::Unfinished(shard), until));
         while let Some(members) = self.next(&mut walk).await? {
             let marks: Vec<_> = members.into_iter().map(|(mark, _)| mark).collect();
             let handles = marks.iter().filter_map(|mark| Planner::marked(str::from_utf8(mark).ok()?));
@@ -125,7 +161,7 @@ impl<H: Host> Pass<'_, H> {
                 batch.reconcile(store, entry, IfGone::Deleted, true);
             }
             self.swept.ended += batch.run(store).await?;
-            store.unschedule(Schedule::Unfinished, marks).await?;
+            store.unschedule(Schedule::Unfinished(shard), marks).await?;
         }
         Ok(())
     }

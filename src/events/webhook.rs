@@ -1,10 +1,13 @@
 //! Delivers events at least once, signed as Standard Webhooks.
 //!
-//! Each event is leased, tried and rescheduled on its own, so one that is refused holds up no
-//! other. One that is given up on goes to a stream where the operator can see it.
+//! Each event is leased, tried and rescheduled on its own, so one that is slow or refused holds up
+//! no other session's. One that is given up on goes to a stream where the operator can see it.
+
+use std::collections::{HashMap, VecDeque};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use hmac::{Hmac, Mac};
 use http::Method;
 use serde::Serialize;
@@ -14,12 +17,19 @@ use crate::config::{self, Url};
 use crate::host::Host;
 use crate::layout::ledger::outbox::{Fate, Letter};
 use crate::log;
+use crate::runtime::within;
 use crate::store::{Error, Store};
 use crate::time::{self, Millis, SECOND};
 
-const AT_ONCE: usize = 32;
+/// How many letters are held at a time, and how many bytes. More are leased when a quarter has gone.
+const HELD: usize = 128;
+const HELD_BYTES: usize = 16 << 20;
+/// After this many failures in a row the receiver counts as down, and the round leases no more.
+const GIVE_UP_AFTER: usize = 32;
 /// With the sweep's default budget and one slow answer, this fits a host's limit of 30 s.
 const BUDGET: Millis = 5 * SECOND;
+/// How often the outbox is looked at.
+pub(super) const LOOK_EVERY: Millis = SECOND / 2;
 
 /// How the attempts of one round went.
 #[derive(Default, Serialize)]
@@ -37,39 +47,91 @@ pub fn key(secret: &str) -> Result<Vec<u8>, config::Error> {
 
 /// Tries the deliveries that are due, for a few seconds at most.
 pub async fn deliver<H: Host>(store: &Store<H>) -> Result<Delivered, Error> {
-    let mut tally = Delivered::default();
-    let Some(url) = &store.config.events.webhook else {
+    deliver_until(store, time::now() + BUDGET).await
+}
+
+/// Works until nothing is due or under way. After `end` it starts no more.
+pub(super) async fn deliver_until<H: Host>(store: &Store<H>, end: Millis) -> Result<Delivered, Error> {
+    let (mut tally, events) = (Delivered::default(), &store.config.events);
+    let Some(url) = &events.webhook else {
         return Ok(tally);
     };
-    let started = time::now();
-    while time::now() < started + BUDGET {
-        let lease_ends = time::now() + 2 * BUDGET + store.config.events.webhook_timeout;
-        let letters = store.lease_letters(started, AT_ONCE, lease_ends).await?;
-        // A session's events go one after the other, so that a healthy receiver sees them in order.
-        let mut sessions = std::collections::BTreeMap::<_, Vec<_>>::new();
-        for letter in &letters {
-            sessions.entry(letter.id.split('-').next()).or_default().push(letter);
+    let (mut held, mut under_way) = (Queues::default(), FuturesUnordered::new());
+    let (mut failures, mut next_look) = (0, 0);
+    loop {
+        let now = time::now();
+        let has_room = held.count <= HELD * 3 / 4 && held.bytes <= HELD_BYTES * 3 / 4;
+        if has_room && now < end && failures < GIVE_UP_AFTER && (now >= next_look || held.count == 0) {
+            let room = (HELD - held.count, HELD_BYTES - held.bytes);
+            let (letters, has_more) = store.lease_letters(room, now + 2 * BUDGET + events.webhook_timeout).await?;
+            next_look = if has_more { 0 } else { now + LOOK_EVERY };
+            let first = letters.into_iter().filter_map(|letter| held.add(letter, now));
+            under_way.extend(first.map(|leased| attempt(store, url, leased, end)));
         }
-        let threads = sessions.values().map(async |letters| {
-            let mut results = Vec::new();
-            for letter in letters {
-                let is_late = time::now() >= started + BUDGET && !results.is_empty();
-                results.push((*letter, if is_late { None } else { Some(send(store, url, letter).await) }));
+        let mut done = match within::<H, _>(LOOK_EVERY, under_way.next()).await {
+            Some(None) => return Ok(tally),
+            done => done.flatten(),
+        };
+        let mut plans = Vec::new();
+        while let Some((letter, result)) = done {
+            match result {
+                Some(Ok(())) => (tally.delivered, failures) = (tally.delivered + 1, 0),
+                Some(Err(_)) => (tally.failed, failures) = (tally.failed + 1, failures + 1),
+                None => {}
             }
-            results
-        });
-        let (before, mut plans) = (tally.delivered, Vec::new());
-        for (letter, result) in join_all(threads).await.into_iter().flatten() {
-            tally.delivered += usize::from(matches!(result, Some(Ok(()))));
-            tally.failed += usize::from(matches!(result, Some(Err(_))));
-            plans.push(store.planner().release(letter, fate(letter, result, &store.config.events.webhook_retries)));
+            plans.push(store.planner().release(&letter, fate(&letter, result, &events.webhook_retries)));
+            under_way.extend(held.remove(&letter).map(|leased| attempt(store, url, leased, end)));
+            done = under_way.next().now_or_never().flatten();
         }
         store.commit_each(plans).await?;
-        if tally.delivered == before {
-            break;
-        }
     }
-    Ok(tally)
+}
+
+/// A letter, and when it was leased.
+type Leased = (Letter, Millis);
+
+/// The letters that are held. A session's go one after the other, so that a healthy receiver sees them in order.
+#[derive(Default)]
+struct Queues {
+    /// For each session with a letter under way, those that wait behind it.
+    waiting: HashMap<String, VecDeque<Leased>>,
+    count: usize,
+    bytes: usize,
+}
+
+impl Queues {
+    /// Gives the letter back if it can go at once.
+    fn add(&mut self, letter: Letter, now: Millis) -> Option<Leased> {
+        (self.count, self.bytes) = (self.count + 1, self.bytes + letter.event.len());
+        if let Some(queue) = self.waiting.get_mut(letter.handle()) {
+            queue.push_back((letter, now));
+            return None;
+        }
+        self.waiting.insert(letter.handle().to_owned(), VecDeque::new());
+        Some((letter, now))
+    }
+
+    /// Forgets a letter that was under way, and gives the one that waited for it.
+    fn remove(&mut self, letter: &Letter) -> Option<Leased> {
+        (self.count, self.bytes) = (self.count - 1, self.bytes - letter.event.len());
+        let next = self.waiting.get_mut(letter.handle())?.pop_front();
+        if next.is_none() {
+            self.waiting.remove(letter.handle());
+        }
+        next
+    }
+}
+
+/// The result is None for a letter that has waited so long that its lease might run out.
+async fn attempt<H: Host>(
+    store: &Store<H>,
+    url: &Url,
+    (letter, leased): Leased,
+    end: Millis,
+) -> (Letter, Option<Result<(), String>>) {
+    let is_late = time::now() >= end.min(leased + BUDGET).max(leased + SECOND);
+    let result = if is_late { None } else { Some(send(store, url, &letter).await) };
+    (letter, result)
 }
 
 async fn send<H: Host>(store: &Store<H>, url: &Url, letter: &Letter) -> Result<(), String> {

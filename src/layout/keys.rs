@@ -1,6 +1,6 @@
 //! The names of Spring's keys, and of the edge's keys beside them. The ledger names its own.
 
-use crate::config::{Layout, StoreConfig};
+use crate::config::{Layout, StoreConfig, Topology};
 use crate::redis::hash_tag;
 use crate::session::SessionId;
 use crate::time::{MINUTE, Millis};
@@ -11,6 +11,7 @@ pub struct Keys {
     prefix: String,
     layout: Layout,
     database: u32,
+    pub(super) is_cluster: bool,
 }
 
 impl Keys {
@@ -23,6 +24,7 @@ impl Keys {
             prefix: format!("{}:", bare.unwrap_or(&store.namespace)),
             layout: store.layout,
             database: store.url.database,
+            is_cluster: store.topology == Topology::Cluster,
         }
     }
 
@@ -39,6 +41,20 @@ impl Keys {
     /// The session itself.
     pub fn hash(&self, id: &SessionId) -> String {
         self.key(&["sessions:", id.reveal()])
+    }
+
+    /// What `SCAN` must match to find every session's hash.
+    pub fn hash_pattern(&self) -> String {
+        let escaped = self
+            .prefix
+            .chars()
+            .flat_map(|letter| r"*?[]\".contains(letter).then_some('\\').into_iter().chain([letter]));
+        escaped.collect::<String>() + "sessions:*"
+    }
+
+    /// The inverse of [`Self::hash`].
+    pub fn id_in_hash(&self, key: &str) -> Option<SessionId> {
+        SessionId::parse(key.strip_prefix(&self.prefix)?.strip_prefix("sessions:")?)
     }
 
     /// An empty key whose end tells Spring's listeners of the session's.

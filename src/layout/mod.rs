@@ -14,7 +14,7 @@ use self::keys::Keys;
 use self::ledger::{OnConflict, Record};
 use self::plan::{Command, Condition, Expected, Phase, Plan};
 use crate::args;
-use crate::config::{Config, Topology};
+use crate::config::Config;
 use crate::session::attribute::{self, ACCESSED, CLIENT, CREATED, DIGEST, INTERVAL, TOUCHED};
 use crate::session::{Reason, Session, SessionId};
 use crate::time::Millis;
@@ -40,6 +40,7 @@ impl<'a> Planner<'a> {
         next.set_digest(next.digest());
         let mut plan = self.begin(next, OnConflict::KeepMark);
         plan.add(Phase::Guarded, Command::put(&plan.home, next.changes()));
+        plan.add(Phase::Guarded, vec![self.take_snapshot(next)]);
         self.schedule(&mut plan, None, next, true);
         self.index(&mut plan, None, next);
         self.announce(&mut plan, next);
@@ -56,27 +57,35 @@ impl<'a> Planner<'a> {
         let is_major =
             next.id != before.id || next.changes().any(|(field, _)| [INTERVAL, attribute::LOGIN].contains(&field));
         let is_touch = next.changes().any(|(field, _)| field == TOUCHED);
+        let is_access = is_touch || next.accessed != before.accessed;
 
-        let mut plan = self.begin(before, OnConflict::DropMark);
-        // Without a touch, the new expiry is counted from the last access as loaded.
-        let also: &[&str] = if is_major && !is_touch { &[ACCESSED] } else { &[] };
+        // A lesser change needs no mark: if it is cut short, the session is only due too early.
+        let home = self.keys.hash(&before.id);
+        let mut plan = if is_major { self.begin(before, OnConflict::DropMark) } else { Plan::new(home) };
+        // Without an access, the new expiry is counted from the last access as loaded.
+        let also: &[&str] = if is_major && !is_access { &[ACCESSED] } else { &[] };
         self.guard(&mut plan, before, also, Some(next.accessed));
         if next.id == before.id {
             self.write(&mut plan, next);
+            if is_major || next.changes().any(|(field, _)| attribute::data_name(field).is_some()) {
+                plan.add(Phase::Guarded, vec![self.take_snapshot(next)]);
+            }
         } else {
             self.change_id(&mut plan, before, next);
         }
         self.expire_previous_copy(&mut plan, before, next);
-        if is_major || is_touch {
+        if is_major || is_access {
             self.schedule(&mut plan, Some(before), next, is_major);
+        }
+        if is_major || is_touch {
             self.recheck_limit(&mut plan, next);
         }
         if is_major {
             let record = Record::of(before);
             self.index(&mut plan, Some(&record), next);
-            self.rewrite_record(&mut plan, &record, next, next.changes());
-        } else {
-            self.update_record(&mut plan, before, next, is_touch);
+            self.rewrite_record(&mut plan, &record, next);
+        } else if is_touch {
+            self.touch_record(&mut plan, before, next);
         }
         plan
     }
@@ -88,6 +97,7 @@ impl<'a> Planner<'a> {
         let mut plan = self.begin(next, if record.is_some() { OnConflict::DropMark } else { OnConflict::KeepMark });
         self.guard(&mut plan, before, &[DIGEST], Some(next.accessed));
         self.write(&mut plan, next);
+        plan.add(Phase::Guarded, vec![self.take_snapshot(next)]);
         self.schedule(&mut plan, Some(before), next, restore);
         let Some(record) = record else {
             self.index(&mut plan, None, next);
@@ -97,11 +107,10 @@ impl<'a> Planner<'a> {
         if record.id != next.id {
             let pointer = self.point(&record.id, &next.id);
             plan.add(Phase::Unindex, vec![pointer]);
+            plan.add(Phase::Finish, vec![self.drop_snapshot(&record.id)]);
         }
         self.index(&mut plan, Some(record), next);
-        let fields = next.fields().keys().chain(record.data.keys());
-        let stale = fields.filter(|f| record.data.get(*f).map(Vec::as_slice) != next.bytes(f));
-        self.rewrite_record(&mut plan, record, next, stale.map(|f| (f.as_str(), next.bytes(f))));
+        self.rewrite_record(&mut plan, record, next);
         self.recheck_limit(&mut plan, next);
         plan
     }
@@ -126,7 +135,7 @@ impl<'a> Planner<'a> {
     pub fn end_with_record(&self, session: &Session, record: &Record, reason: Reason) -> Plan {
         let mut plan = self.end(session, reason);
         if record.user != session.identity.user {
-            plan.add(Phase::Ledger, self.leave_user(record).into_iter().collect());
+            plan.add(Phase::Finish, self.leave_user(record).into_iter().collect());
         }
         plan
     }
@@ -182,7 +191,7 @@ impl<'a> Planner<'a> {
     }
 
     fn is_cluster(&self) -> bool {
-        self.config.store.topology == Topology::Cluster
+        self.keys.is_cluster
     }
 }
 

@@ -9,19 +9,19 @@ pub struct Command {
     pub name: &'static str,
     pub key: String,
     pub arguments: Vec<Vec<u8>>,
-    /// A second key, in the same slot. It comes before the arguments.
-    pub other_key: Option<String>,
+    /// More keys, in the same slot. They come before the arguments.
+    pub other_keys: Vec<String>,
 }
 
 impl Command {
     /// A command with one key.
     pub fn new(name: &'static str, key: &str, arguments: Vec<Vec<u8>>) -> Self {
-        Self { name, key: key.to_owned(), arguments, other_key: None }
+        Self { name, key: key.to_owned(), arguments, other_keys: Vec::new() }
     }
 
-    /// Adds the second key.
+    /// Adds another key.
     pub fn and_key(mut self, key: String) -> Self {
-        self.other_key = Some(key);
+        self.other_keys.push(key);
         self
     }
 
@@ -66,8 +66,9 @@ pub enum Condition {
     Session(Expected, Option<i64>),
     FieldCount(usize),
     Score(String, String),
-    /// The set lacks this receipt. If it has it, the plan has run before.
-    Unreceipted(String),
+    /// Adds this receipt to a set that is kept for so long, and holds unless it was there. It is a guard's
+    /// last test, and if it was there the plan counts as done: it has run before.
+    Receipt(String, i64),
 }
 
 /// A condition and its key.
@@ -98,6 +99,8 @@ pub enum Phase {
     Ledger,
     /// Adds index entries, once the ledger knows of them.
     Index,
+    /// Removes what only the old record needed, unless a block of the plan was skipped. Only on a cluster.
+    Cleanup,
     /// Tells the sweep that nothing is left to repair.
     Finish,
 }
@@ -145,6 +148,11 @@ impl Plan {
     /// A plan that does nothing yet.
     pub fn new(home: String) -> Self {
         Self { home, guard: Vec::new(), blocks: Vec::new(), remedy: None }
+    }
+
+    /// About how many bytes it sends.
+    pub fn weight(&self) -> usize {
+        self.blocks.iter().flat_map(|block| &block.commands).flat_map(|command| &command.arguments).map(Vec::len).sum()
     }
 
     /// Blocks are kept in the order of their phases.

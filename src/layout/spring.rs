@@ -174,16 +174,19 @@ impl Planner<'_> {
         plan.add(Phase::Guarded, commands);
         if !self.is_cluster() {
             self.write(plan, next);
+            plan.add(Phase::Guarded, vec![self.take_snapshot(next)]);
         }
+        // Until the record names the new id, an ending would look for the data under the old.
+        plan.add(Phase::Finish, vec![self.drop_snapshot(&before.id)]);
     }
 
     /// The copy is made first, while nobody knows its id, and counts only if nothing has changed.
     fn copy_across_slots(&self, plan: &mut Plan, before: &Session, next: &Session) {
         let new = self.keys.hash(&next.id);
         let mut commands = Command::put(&new, whole(next));
-        commands.push(self.hash_expiry(next));
+        commands.extend([self.hash_expiry(next), self.take_snapshot(next)]);
         plan.add(Phase::Prepare, commands);
-        plan.add(Phase::Undo, vec![Command::new("DEL", &new, args![])]);
+        plan.add(Phase::Undo, vec![Command::new("DEL", &new, args![]), self.drop_snapshot(&next.id)]);
 
         let fields = before.fields().keys().map(String::as_str);
         let steady: Vec<_> = fields.filter(|field| !ACTIVITY.contains(field)).collect();

@@ -17,16 +17,13 @@ fn shape(settings: &str, make: impl Fn(&Planner, &Session, &mut Session) -> Plan
 }
 
 #[test]
-fn a_write_changes_the_hash_before_the_ledger() {
+fn a_write_of_attributes_stays_in_the_slot_of_the_hash() {
     let write = |planner: &Planner, before: &Session, next: &mut Session| {
         next.put_text("sessionAttr:a", "1");
         planner.change(before, next)
     };
-    assert_eq!(shape("", write), "Guarded: HSET; Ledger: HSET");
-    assert_eq!(
-        shape("store.topology = 'cluster'", write),
-        "Prepare: ZADD; Guarded: HSET; Undo: ZREM; Ledger: HSET; Finish: ZREM"
-    );
+    assert_eq!(shape("", write), "Guarded: HSET @snapshot");
+    assert_eq!(shape("store.topology = 'cluster'", write), "Guarded: HSET @snapshot");
 }
 
 #[test]
@@ -39,7 +36,7 @@ fn an_ending_is_spelled_as_each_layouts_spring_spells_it() {
     ];
     for (layout, reason, expected) in cases {
         let shape = shape(&format!("store.layout = '{layout}'"), |planner, session, _| planner.end(session, reason));
-        assert_eq!(shape, format!("{expected}; Ledger: XADD @count DEL ZREM ZREM"), "{layout} {reason:?}");
+        assert_eq!(shape, format!("{expected}; Ledger: XADD @count DEL ZREM ZREM DEL DEL"), "{layout} {reason:?}");
     }
 }
 

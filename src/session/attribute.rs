@@ -35,6 +35,10 @@ pub const PREVIOUS: &str = "sessionAttr:edge.previous";
 pub const LASTING: &str = "sessionAttr:edge.lasting";
 pub const VAULT: &str = "sessionAttr:edge.vault.";
 
+// The names of the attributes that are not an application's.
+pub const RESERVED_PREFIXES: [&str; 3] = ["edge.", "SPRING_SECURITY_", "org.springframework."];
+pub const RESERVED_NAME: &str = "PRINCIPAL_NAME_INDEX_NAME";
+
 /// The field in which that layout's repository looks for the user's name.
 pub fn principal_field(layout: Layout) -> &'static str {
     if layout == Layout::ReactiveIndexed { REACTIVE_PRINCIPAL } else { PRINCIPAL }
@@ -47,8 +51,7 @@ pub fn field(name: &str) -> String {
 
 /// Whether the attribute belongs to Spring or the edge, so that origins neither see nor set it.
 pub fn is_reserved(name: &str) -> bool {
-    let prefixes = ["edge.", "SPRING_SECURITY_", "org.springframework."];
-    prefixes.iter().any(|prefix| name.starts_with(prefix)) || name == "PRINCIPAL_NAME_INDEX_NAME"
+    RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || name == RESERVED_NAME
 }
 
 /// The attribute's name, if the field holds an application's data.

@@ -50,7 +50,9 @@ pub struct Handle(String);
 
 impl Handle {
     /// A digest, so that edges which meet a Spring session at the same moment agree on its handle.
-    pub fn derive(id: &SessionId, created: Millis, spent: Option<&Handle>) -> Self {
+    /// One that is made `for_cluster` has its first bit set, and so has a [`Self::lot`].
+    pub fn derive(id: &SessionId, created: Millis, spent: Option<&Handle>, for_cluster: bool) -> Self {
+        let created = created | Millis::from(for_cluster) << 47;
         let digest = Sha256::new()
             .chain_update("edge-session handle ")
             .chain_update(&id.0)
@@ -63,6 +65,11 @@ impl Handle {
     pub fn parse(text: &str) -> Option<Self> {
         let valid = text.len() == 32 && text.bytes().all(|b| b.is_ascii_hexdigit());
         valid.then(|| Self(text.to_owned()))
+    }
+
+    /// A random byte, which chooses the session's shard of the ledger. Other handles all share one.
+    pub fn lot(&self) -> Option<u8> {
+        u8::from_str_radix(self.0.get(30..)?, 16).ok().filter(|_| self.0.as_str() >= "8")
     }
 
     /// The digits, which may be logged.

@@ -35,6 +35,9 @@ pub struct Identity {
 #[derive(Clone, Serialize, Deserialize)]
 struct Stamp {
     at: Millis,
+    /// For a login that Spring made unseen, whose `at` is a guess: the earliest that it can have been.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    earliest: Option<Millis>,
     user: Option<String>,
     /// Present when the edge wrote the principal-name attribute.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -82,6 +85,16 @@ impl Identity {
         self.is(user) || is_unnamed || (self.is_partial && self.index_name.as_deref().is_none_or(|name| name == user))
     }
 
+    /// Whether someone is logged in, or partly, or might be.
+    pub fn may_be_anyone(&self) -> bool {
+        self.logged_in || self.is_partial || self.unreadable.is_some()
+    }
+
+    /// Whether someone is logged in whom no order for one user can reach.
+    pub fn is_nameless(&self) -> bool {
+        self.logged_in && self.user.is_none() && self.index_name.is_none()
+    }
+
     /// Whether this user is logged in.
     pub fn is(&self, user: &str) -> bool {
         self.user.as_deref() == Some(user)
@@ -110,6 +123,14 @@ impl Session {
         self.identity.logged_in.then_some(at)
     }
 
+    /// The earliest time at which the session's login, or whatever may be one, can have been made.
+    pub fn earliest_login(&self) -> Millis {
+        match self.identity.own_stamp() {
+            Some(stamp) => stamp.earliest.unwrap_or(stamp.at),
+            None => self.created,
+        }
+    }
+
     pub(super) fn login_is_stamped(&self) -> bool {
         let expected = match self.identity.logged_in {
             true => self.identity.own_stamp().is_some(),
@@ -136,8 +157,8 @@ impl Session {
             self.put(principal_field(store.layout), None);
         }
         let at = self.authenticated_at().map(|at| if anew { self.accessed } else { at });
-        let user = self.identity.user.clone();
-        self.put_stamp(at.map(|at| Stamp { at, user, roles: None }), store);
+        let (user, earliest) = (self.identity.user.clone(), Some(self.earliest_login()).filter(|_| !anew));
+        self.put_stamp(at.map(|at| Stamp { at, earliest, user, roles: None }), store);
     }
 
     /// Stores an origin's login. Unless the edge writes security contexts, one that Spring made for
@@ -164,7 +185,7 @@ impl Session {
         // The time tells one login from the next, so it never repeats.
         let at = self.identity.stamp.as_ref().map_or(now, |last| now.max(last.at.saturating_add(1)));
         let user = Some(login.user.clone());
-        self.put_stamp(Some(Stamp { at, user, roles }), store);
+        self.put_stamp(Some(Stamp { at, earliest: None, user, roles }), store);
         Ok(())
     }
 

@@ -92,12 +92,17 @@ impl Session {
         now - self.touched() >= config.touch_interval.min(tenth)
     }
 
-    /// Moves the last access up to `at`.
-    pub fn touch(&mut self, at: Millis) {
+    /// Moves the last access up to `at`, without the ledger hearing of it.
+    pub fn access(&mut self, at: Millis) {
         if at > self.accessed {
             self.accessed = at;
             self.put(ACCESSED, Some(self.encoding().long(at)));
         }
+    }
+
+    /// As [`Self::access`], for an access that the ledger is told of.
+    pub fn touch(&mut self, at: Millis) {
+        self.access(at);
         self.put_text(TOUCHED, &self.accessed.to_string());
     }
 }

@@ -9,6 +9,7 @@ pub mod encoding;
 mod id;
 mod identity;
 mod lifetime;
+pub mod revocation;
 pub mod update;
 pub mod vault;
 
@@ -23,7 +24,7 @@ pub use self::id::{Handle, SessionId};
 pub use self::identity::Identity;
 pub use self::lifetime::Reason;
 use crate::codec::{self, Encoding};
-use crate::config::{Config, StoreConfig};
+use crate::config::{Config, StoreConfig, Topology};
 use crate::time::{Millis, SECOND};
 
 /// Browsers keep no cookie for longer than 400 days.
@@ -53,13 +54,14 @@ pub struct Session {
     fields: Fields,
     changed: BTreeSet<String>,
     encodings: Encodings,
+    is_on_cluster: bool,
 }
 
 impl Session {
     /// An empty session in the configured encoding, with every field still to be written.
     pub fn new(id: SessionId, now: Millis, config: &Config) -> Self {
         let encodings = Encodings::detect(&Fields::new(), config.store.encoding);
-        let mut session = Self::bare(id, (now, now, 0), Fields::new(), encodings);
+        let mut session = Self::bare(id, (now, now, 0), Fields::new(), encodings, &config.store);
         session.put(CREATED, Some(session.encoding().long(now)));
         session.put(ACCESSED, Some(session.encoding().long(now)));
         session.set_idle_limit(config.session.idle_timeout);
@@ -67,12 +69,19 @@ impl Session {
         session
     }
 
-    fn bare(id: SessionId, times: (Millis, Millis, i32), fields: Fields, encodings: Encodings) -> Self {
+    fn bare(
+        id: SessionId,
+        times: (Millis, Millis, i32),
+        fields: Fields,
+        encodings: Encodings,
+        store: &StoreConfig,
+    ) -> Self {
+        let is_on_cluster = store.topology == Topology::Cluster;
         let (created, accessed, interval) = times;
         let stored = fields.get(HANDLE).and_then(|bytes| Handle::parse(&encoding::read_string(bytes)?));
         Self {
             is_adopted: stored.is_some(),
-            handle: stored.unwrap_or_else(|| Handle::derive(&id, created, None)),
+            handle: stored.unwrap_or_else(|| Handle::derive(&id, created, None, is_on_cluster)),
             id,
             created,
             accessed,
@@ -82,6 +91,7 @@ impl Session {
             fields,
             changed: BTreeSet::new(),
             encodings,
+            is_on_cluster,
         }
     }
 
@@ -95,7 +105,7 @@ impl Session {
         let number = |bytes: &[u8]| encodings.of(bytes).read_integer(bytes).ok_or(Unreadable);
         let time = |bytes| number(bytes).ok().filter(|time| (0..LATEST_TIME).contains(time)).ok_or(Unreadable);
         let times = (time(created)?, time(accessed)?, number(interval)?.try_into().map_err(|_| Unreadable)?);
-        let mut session = Self::bare(id, times, fields, encodings);
+        let mut session = Self::bare(id, times, fields, encodings, store);
         session.identity = Identity::read(&session, store);
         Ok(Some(session))
     }
@@ -193,7 +203,7 @@ impl Session {
 
     /// For a session whose handle has had its ending event.
     pub fn renew_handle(&mut self) {
-        self.handle = Handle::derive(&self.id, self.created, Some(&self.handle));
+        self.handle = Handle::derive(&self.id, self.created, Some(&self.handle), self.is_on_cluster);
         self.adopt();
     }
 

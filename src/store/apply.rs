@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 
+use super::orders::Victims;
 use super::{ATTEMPTS, Error, LateChange, Store, SyncOptions, Visit};
 use crate::config::Layout;
+use crate::layout::ledger::queries::Schedule;
 use crate::layout::plan::{Command, Condition, Phase, Plan};
 use crate::redis::Driver;
 use crate::session::attribute::DIGEST;
 use crate::session::decision::{Cookie, Decision, Refusal, Situation, decide};
+use crate::session::revocation::Order;
 use crate::session::update::{Step, Update};
 use crate::session::{Handle, Reason, Session, SessionId, encoding};
 use crate::{args, time};
@@ -53,7 +56,7 @@ impl<H: Driver> Store<H> {
                 Some(current) => self.keep_late(current, &decision.late).await?,
                 None => Vec::new(),
             };
-            let victims = self.victims(&decision, current).await?;
+            let Victims { sessions: victims, with_more } = self.victims(&decision, current).await?;
             let mut plans: Vec<_> = victims.iter().map(|s| self.planner().end(s, Reason::Revoked)).collect();
             plans.extend(self.plan(&mut decision, current, by.visit, attempt));
 
@@ -69,6 +72,11 @@ impl<H: Driver> Store<H> {
             let outcome = self.commit_once(plans).await?;
             if outcome.is_done() {
                 let session = decision.next.map(Session::stored);
+                for (user, own) in with_more.into_iter().filter_map(|user| Some((user, session.as_ref().or(current)?)))
+                {
+                    let order = Order::Others(user, own.handle.clone());
+                    self.file(Schedule::Backlog, &order, time::now()).await.unwrap_or_else(|error| error.log());
+                }
                 let old = current.filter(|old| session.as_ref().is_none_or(|new| new.id != old.id));
                 let dead_ids = victims.iter().chain(old.filter(|_| decision.continues || decision.ends.is_some()));
                 let dead_ids: Vec<_> = dead_ids.map(|session| session.id.clone()).collect();
@@ -95,7 +103,7 @@ impl<H: Driver> Store<H> {
         }
         match (current, &mut decision.next) {
             (Some(current), Some(next)) if decision.continues => {
-                visit.leave_on(next, planner.now);
+                visit.leave_on(next, &planner);
                 let mut plan = planner.change(current, next);
                 if decision.leaves_copy {
                     planner.leave_copy(&mut plan, current);
@@ -103,7 +111,7 @@ impl<H: Driver> Store<H> {
                 plans.push(plan);
             }
             (_, Some(next)) => {
-                Visit { extends: true, ..visit.clone() }.leave_on(next, planner.now);
+                Visit { extends: true, ..visit.clone() }.leave_on(next, &planner);
                 let mut plan = planner.create(next);
                 if let Some(original) = current.filter(|_| decision.forks) {
                     planner.guard(&mut plan, original, &[], None);
@@ -134,7 +142,7 @@ impl<H: Driver> Store<H> {
     pub async fn create(&self, offered: &[SessionId], visit: &Visit) -> Result<Option<Session>, Error> {
         let planner = self.planner();
         let mut session = Session::new(SessionId::random(), planner.now, &self.config);
-        visit.leave_on(&mut session, planner.now);
+        visit.leave_on(&mut session, &planner);
         let mut plan = planner.create(&mut session);
         plan.guard.extend(offered.iter().map(|id| Condition::Missing.on(&self.keys.moved(id))));
         let outcome = self.commit_once(vec![plan]).await?;

@@ -9,13 +9,14 @@ use futures::future::join_all;
 
 use super::Store;
 use super::script::{Excerpt, Input, Transaction, WRITE};
-use crate::layout::plan::{Block, Command, Condition, Phase, Plan};
+use crate::layout::plan::{Condition, Phase, Plan};
+use crate::log;
 use crate::redis::{Driver, Error, slot};
 use crate::time::{self, SECOND};
-use crate::{args, log};
 
 /// Few enough that Redis is busy with them for only a millisecond or two.
 const PLANS_A_CALL: usize = 25;
+const BYTES_A_CALL: usize = 1_000_000;
 
 /// The script's code for one transaction.
 #[derive(Clone, Copy)]
@@ -56,8 +57,8 @@ impl<H: Driver> Store<H> {
     /// Runs the plans exactly once: as one atomic change, or on a cluster one after the other.
     pub(super) async fn commit_once(&self, mut plans: Vec<Plan>) -> Result<Outcome, Error> {
         if !self.is_cluster() {
-            if let Some(first) = plans.first_mut() {
-                self.add_receipt(first);
+            if let Some(last) = plans.last_mut() {
+                self.add_receipt(last);
             }
             return self.run(vec![transaction(&plans)]).await;
         }
@@ -75,7 +76,14 @@ impl<H: Driver> Store<H> {
     pub async fn commit_each(&self, mut plans: Vec<Plan>) -> Result<Vec<Outcome>, Error> {
         let mut outcomes = Vec::new();
         while !plans.is_empty() {
-            let some: Vec<_> = plans.drain(..plans.len().min(PLANS_A_CALL)).collect();
+            let mut bytes = 0;
+            let fits = |plan: &&Plan| {
+                let has_room = bytes < BYTES_A_CALL;
+                bytes += plan.weight();
+                has_room
+            };
+            let count = plans.iter().take(PLANS_A_CALL).take_while(fits).count();
+            let some: Vec<_> = plans.drain(..count).collect();
             if self.is_cluster() {
                 for outcome in join_all(some.into_iter().map(|plan| self.commit(plan))).await {
                     outcomes.push(outcome?);
@@ -94,11 +102,7 @@ impl<H: Driver> Store<H> {
         let key = self.keys.beside(&format!("receipts:{}", time::now() / SECOND), beside);
         let receipt = uuid::Uuid::new_v4().simple().to_string();
         let kept = 30 * SECOND + 4 * self.config.store.timeout;
-        let commands = vec![Command::new("SADD", &key, args![receipt]), Command::expire(&key, kept)];
-        plan.guard.insert(0, Condition::Unreceipted(receipt).on(&key));
-        // Redis refuses a script for lack of memory only if its first write could add some.
-        let first = plan.blocks.partition_point(|block| block.phase < Phase::Guarded);
-        plan.blocks.insert(first, Block { phase: Phase::Guarded, latest_only: false, when: None, commands });
+        plan.guard.push(Condition::Receipt(receipt, kept).on(&key));
     }
 
     async fn commit_in_phases(&self, mut plan: Plan) -> Result<Outcome, Error> {
@@ -128,7 +132,7 @@ impl<H: Driver> Store<H> {
                 break;
             }
             let done = match phase {
-                Phase::Finish => self.finish(plan).await,
+                Phase::Finish => self.finish(plan, outcome).await,
                 _ => self.run(by_slot(plan, phase, outcome.was_overtaken())).await,
             };
             match done {
@@ -143,9 +147,12 @@ impl<H: Driver> Store<H> {
         Ok(outcome)
     }
 
-    /// The remedy's test goes out beside the last phase, so that it costs no round trip.
-    async fn finish(&self, plan: &Plan) -> Result<Outcome, Error> {
+    /// The cleanup and the remedy's test go out beside the last phase, so that they cost no round trip.
+    async fn finish(&self, plan: &Plan, so_far: Outcome) -> Result<Outcome, Error> {
         let mut transactions = by_slot(plan, Phase::Finish, false);
+        if !so_far.skipped() {
+            transactions.extend(by_slot(plan, Phase::Cleanup, false));
+        }
         transactions
             .extend(plan.remedy.iter().map(|remedy| Transaction { guard: vec![&remedy.unless], blocks: vec![] }));
         let all_is_well = self.run(transactions).await?.is_done();

@@ -3,16 +3,17 @@
 use super::read::fields;
 use super::{Error, Store};
 use crate::args;
-use crate::layout::ledger::CLOCK_CHANNEL;
 use crate::layout::ledger::outbox::Letter;
-use crate::layout::ledger::queries::{Milestone, Queries, Schedule, Stream};
+use crate::layout::ledger::queries::{Bookmark, Milestone, Queries, Schedule};
+use crate::layout::ledger::{CLOCK_CHANNEL, Shard, Snapshot};
 use crate::layout::plan::Command;
 use crate::redis::{Driver, Value};
+use crate::session::revocation::Order;
 use crate::session::{Handle, SessionId};
 use crate::time::{self, MINUTE, Millis};
 
 /// The ledger's counts, as `GET stats` shows them.
-#[derive(serde::Serialize)]
+#[derive(Default, serde::Serialize)]
 pub struct Figures {
     pub live: i64,
     /// By type, in the order of `EVENT_TYPES`.
@@ -25,6 +26,10 @@ pub struct Figures {
     pub webhooks_pending: i64,
     pub webhook_lag: Millis,
     pub webhooks_failed: i64,
+    /// Events that were never queued, because too many deliveries waited.
+    pub webhooks_dropped: i64,
+    /// Logouts that have been ordered and have not finished.
+    pub revocations_pending: i64,
 }
 
 impl<H: Driver> Store<H> {
@@ -32,15 +37,75 @@ impl<H: Driver> Store<H> {
         Queries(&self.keys)
     }
 
-    /// The handle of the session that had this id when the ledger last heard of it.
+    /// Every shard of the ledger.
+    pub fn shards(&self) -> impl Iterator<Item = Shard> + use<H> {
+        self.keys.shards()
+    }
+
+    pub(super) async fn snapshot(&self, id: &SessionId) -> Result<Option<Snapshot>, Error> {
+        let reply = self.read_one(self.ledger().snapshot(id)).await?.pop();
+        Ok(reply.and_then(|bytes| Snapshot::read(&bytes.into_bytes())))
+    }
+
+    /// The handle of the session that had this id when the edge last wrote to it.
     pub async fn handle_of(&self, id: &SessionId) -> Result<Option<Handle>, Error> {
-        Ok(self.read_one(self.ledger().handle_of(id)).await?.first().and_then(|handle| Handle::parse(handle.text())))
+        let mut replies =
+            self.read([self.ledger().old_handle_of(id), self.ledger().snapshot(id)]).await?.into_iter().flatten();
+        let (old, snapshot) = (replies.next(), replies.next());
+        let handle = snapshot.and_then(|bytes| Snapshot::read(&bytes.into_bytes())).map(|snapshot| snapshot.handle);
+        Ok(handle.or_else(|| Handle::parse(old?.text())))
     }
 
     /// Handles from the newest down, starting after `cursor`. Some may be of sessions that have ended.
     pub async fn handles(&self, cursor: Option<&str>, count: usize) -> Result<Vec<Handle>, Error> {
-        let reply = self.read_one(self.ledger().handles(cursor, count)).await?;
-        Ok(reply.iter().filter_map(|member| Handle::parse(member.text())).collect())
+        let replies = self.read(self.shards().map(|shard| self.ledger().handles(shard, cursor, count))).await?;
+        let mut handles: Vec<_> = replies.iter().flatten().filter_map(|member| Handle::parse(member.text())).collect();
+        handles.sort_unstable_by(|one, other| other.cmp(one));
+        handles.truncate(count);
+        Ok(handles)
+    }
+
+    /// The shards in whose schedule the time of more than `few` members has come by `until`.
+    pub async fn shards_with_work(
+        &self,
+        schedule: fn(Shard) -> Schedule,
+        until: Millis,
+        few: usize,
+    ) -> Result<Vec<Shard>, Error> {
+        let replies =
+            self.read(self.shards().map(|shard| self.ledger().scheduled(schedule(shard), until, few, 1))).await?;
+        let mut shards: Vec<_> =
+            self.shards().zip(replies).filter(|(_, reply)| !reply.is_empty()).map(|(s, _)| s).collect();
+        // Workers on several replicas then start apart.
+        shards.sort_by_cached_key(|_| uuid::Uuid::new_v4());
+        Ok(shards)
+    }
+
+    /// Asks other sweeps to leave the shard alone for so long. False if another has asked first.
+    pub async fn claim(&self, shard: Shard, length: Millis) -> Result<bool, Error> {
+        Ok(self.send(self.ledger().claim(shard, length)).await? != [Value::Nil])
+    }
+
+    /// Stores an order with the time at which it was given.
+    pub(super) async fn file(&self, schedule: Schedule, order: &Order, given: Millis) -> Result<(), Error> {
+        Ok(self.send(self.ledger().schedule(schedule, &order.text(), given)).await.map(drop)?)
+    }
+
+    /// For each order, when it was given, if it still waits for a search.
+    pub(super) async fn filed_at(&self, orders: &[Order]) -> Result<Vec<Option<Millis>>, Error> {
+        let replies =
+            self.read(orders.iter().map(|order| self.ledger().time_of(Schedule::Revocations, &order.text()))).await?;
+        Ok(replies.iter().map(|reply| reply.first()?.int()).collect())
+    }
+
+    /// Empty if the work has not begun.
+    pub(super) async fn bookmark(&self, bookmark: Bookmark) -> Result<String, Error> {
+        Ok(self.send(self.ledger().bookmark(bookmark)).await?.first().map_or("", Value::text).to_owned())
+    }
+
+    /// If another edge has moved it meanwhile, that one's place counts.
+    pub(super) async fn move_bookmark(&self, bookmark: Bookmark, from: &str, to: &str) -> Result<(), Error> {
+        Ok(self.commit(self.planner().move_bookmark(bookmark, from, to)).await.map(drop)?)
     }
 
     /// The members whose time has come by `until`, with their times: oldest first, without the first `skip`.
@@ -60,70 +125,88 @@ impl<H: Driver> Store<H> {
         Ok(self.send(self.ledger().unschedule(schedule, members)).await.map(drop)?)
     }
 
-    /// The milestone's time, if a sweep has ever reached it.
+    /// The milestone's number, if a sweep has ever reached it.
     pub async fn milestone(&self, milestone: Milestone) -> Result<Option<Millis>, Error> {
         Ok(self.send(self.ledger().milestone(milestone)).await?.first().and_then(Value::int))
     }
 
-    /// Sets the milestone's time.
+    /// Sets the milestone's number.
     pub async fn set_milestone(&self, milestone: Milestone, at: Millis) -> Result<(), Error> {
         Ok(self.send(self.ledger().set_milestone(milestone, at)).await.map(drop)?)
     }
 
-    /// A stream's entries after `cursor`, each as its position and its JSON.
-    pub async fn stream(
+    /// Claims letters that are due, up to a count and about a number of bytes, and tells whether more may
+    /// be. Each is due again at `until`, should its holder die.
+    pub async fn lease_letters(
         &self,
-        stream: Stream,
-        newest_first: bool,
-        cursor: Option<&str>,
-        count: usize,
-    ) -> Result<Vec<(String, String)>, Error> {
-        let reply = self.read_one(self.ledger().entries(stream, newest_first, cursor, count)).await?;
-        Ok(reply.as_chunks().0.iter().map(|[id, _, json]| (id.text().to_owned(), json.text().to_owned())).collect())
+        (count, bytes): (usize, usize),
+        until: Millis,
+    ) -> Result<(Vec<Letter>, bool), Error> {
+        const AT_ONCE: usize = 16;
+        let (now, mut letters, mut weight) = (time::now(), Vec::new(), 0);
+        for shard in self.shards_with_work(Schedule::Deliveries, now, 0).await? {
+            let waiting = self.scheduled(Schedule::Deliveries(shard), now, 0, count - letters.len()).await?;
+            for some in waiting.chunks(AT_ONCE) {
+                let some: Vec<_> = some.iter().map(|(id, due)| (String::from_utf8_lossy(id), *due)).collect();
+                let claims = some.iter().map(|(id, due)| self.planner().lease(shard, id, *due, until)).collect();
+                let won = some.iter().zip(self.commit_each(claims).await?).filter(|(_, outcome)| outcome.is_done());
+                let ids: Vec<_> = won.map(|((id, _), _)| id.to_string()).collect();
+                let replies = self.read(ids.iter().map(|id| self.ledger().letter(shard, id))).await?;
+                for (id, reply) in ids.into_iter().zip(replies) {
+                    let event: Vec<_> = reply.first().map(|event| event.text().into()).unwrap_or_default();
+                    weight += event.len();
+                    letters.push(Letter {
+                        shard,
+                        id,
+                        event,
+                        attempts: reply.get(1).and_then(|n| n.text().parse().ok()).unwrap_or(0),
+                    });
+                }
+                if letters.len() >= count || weight >= bytes {
+                    return Ok((letters, true));
+                }
+            }
+        }
+        Ok((letters, false))
     }
 
-    /// Claims up to `count` letters that were due by `due`. Each is due again at `until`, should its holder die.
-    pub async fn lease_letters(&self, due: Millis, count: usize, until: Millis) -> Result<Vec<Letter>, Error> {
-        let waiting = self.scheduled(Schedule::Deliveries, due, 0, count).await?;
-        let waiting: Vec<_> = waiting.iter().map(|(id, due)| (String::from_utf8_lossy(id), *due)).collect();
-        let claims = waiting.iter().map(|(id, due)| self.planner().lease(id, *due, until)).collect();
-        let won = waiting.iter().zip(self.commit_each(claims).await?).filter(|(_, outcome)| outcome.is_done());
-        let ids: Vec<_> = won.map(|((id, _), _)| id.to_string()).collect();
-        let replies = self.read(ids.iter().map(|id| self.ledger().letter(id))).await?;
-        let letter = |(id, reply): (String, Vec<Value>)| Letter {
-            id,
-            event: reply.first().map(|event| event.text().into()).unwrap_or_default(),
-            attempts: reply.get(1).and_then(|count| count.text().parse().ok()).unwrap_or(0),
-        };
-        Ok(ids.into_iter().zip(replies).map(letter).collect())
-    }
-
-    /// The counts as they are now.
+    /// The counts as they are now, over all shards.
     pub async fn figures(&self) -> Result<Figures, Error> {
-        let now = time::now();
-        let replies = self.read(self.ledger().figures(now)).await?;
-        let number = |reply: usize, item: usize| replies.get(reply)?.get(item)?.int();
-        let count = |reply| number(reply, 0).unwrap_or(0);
-        let lag = |reply| number(reply, 1).map_or(0, |due| (now - due).max(0));
-        Ok(Figures {
-            live: count(0),
-            overdue: count(1),
-            sweep_lag: lag(2),
-            webhooks_pending: count(3),
-            webhook_lag: lag(4),
-            webhooks_failed: count(5),
-            events: [0, 1, 2, 3].map(|item| number(6, item).unwrap_or(0)),
-            swept_at: number(6, 4),
-        })
+        let (now, mut figures) = (time::now(), Figures::default());
+        let replies = self.read(self.shards().flat_map(|shard| self.ledger().figures(shard, now))).await?;
+        for [live, overdue, first_due, pending, first_pending, failed, counts, searches, backlog] in
+            replies.as_chunks().0
+        {
+            let number = |reply: &[Value], item: usize| reply.get(item)?.int();
+            let count = |reply| number(reply, 0).unwrap_or(0);
+            let lag = |reply| number(reply, 1).map_or(0, |due| now - due);
+            figures.live += count(live);
+            figures.overdue += count(overdue);
+            figures.sweep_lag = figures.sweep_lag.max(lag(first_due));
+            figures.webhooks_pending += count(pending);
+            figures.webhook_lag = figures.webhook_lag.max(lag(first_pending));
+            figures.webhooks_failed += count(failed);
+            figures.events.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count.int().unwrap_or(0));
+            figures.webhooks_dropped += number(counts, 4).unwrap_or(0);
+            figures.swept_at = figures.swept_at.or(number(counts, 5));
+            figures.revocations_pending += count(searches) + count(backlog);
+        }
+        Ok(figures)
     }
 
-    /// For yesterday and today: the start of a minute, a type of event, and how many of it were written then.
+    /// For yesterday and today: the start of a minute, a type of event, and how many of it one shard wrote then.
     pub async fn activity(&self, now: Millis) -> Result<Vec<(Millis, String, i64)>, Error> {
         let count = |(field, count): (String, Vec<u8>)| {
             let (minute, kind) = field.split_once(':')?;
             Some((minute.parse::<Millis>().ok()?.checked_mul(MINUTE)?, kind.to_owned(), Value::Bytes(count).int()?))
         };
-        Ok(self.read(self.ledger().activity(now)).await?.into_iter().flat_map(fields).filter_map(count).collect())
+        Ok(self
+            .read(self.shards().flat_map(|shard| self.ledger().activity(shard, now)))
+            .await?
+            .into_iter()
+            .flat_map(fields)
+            .filter_map(count)
+            .collect())
     }
 
     /// Sends the message on which a reaper on Spin works its next shift.

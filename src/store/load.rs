@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::read::{fields, whole_hash};
 use super::{Error, Store, SyncOptions};
 use crate::config::ENCODINGS;
-use crate::layout::ledger::Record;
+use crate::layout::ledger::{Record, Snapshot};
 use crate::layout::plan::Command;
 use crate::redis::{Driver, Value};
 use crate::session::attribute::Fields;
@@ -25,6 +25,13 @@ pub type Hash = Result<Option<Session>, Unreadable>;
 pub struct Entry {
     pub record: Record,
     pub hash: Hash,
+}
+
+impl Entry {
+    /// The session, live or not, if its hash is there and can be read.
+    pub fn into_session(self) -> Option<Session> {
+        self.hash.ok()?
+    }
 }
 
 impl<H: Driver> Store<H> {
@@ -111,14 +118,18 @@ impl<H: Driver> Store<H> {
         Ok(Record::read(handle, fields(reply)))
     }
 
-    /// As [`Self::entries`], with each record's data unless a dead hash still has it.
+    /// As [`Self::entries`], with the data for an ending event in each record whose hash can't give it.
     pub async fn entries_with_data(&self, handles: &[Handle]) -> Result<Vec<Entry>, Error> {
         let mut entries = self.entries(handles).await?;
-        let is_dead = |entry: &Entry| matches!(&entry.hash, Ok(Some(session)) if !self.is_live(session));
-        let records = entries.iter_mut().filter(|entry| !is_dead(entry)).map(|entry| &mut entry.record);
-        let (reads, records): (Vec<_>, Vec<_>) = records.map(|r| (self.ledger().record(&r.handle), r)).unzip();
+        let bereft =
+            entries.iter_mut().filter(|entry| !matches!(entry.hash, Ok(Some(_)))).map(|entry| &mut entry.record);
+        let (reads, records): (Vec<_>, Vec<_>) = bereft.map(|r| (self.ledger().snapshot(&r.id), r)).unzip();
         for (record, reply) in records.into_iter().zip(self.read(reads).await?) {
-            record.data = Record::read(&record.handle, fields(reply)).map(|whole| whole.data).unwrap_or_default();
+            let snapshot = reply.into_iter().next().and_then(|bytes| Snapshot::read(&bytes.into_bytes()));
+            match snapshot.filter(|snapshot| snapshot.handle == record.handle) {
+                Some(snapshot) => (record.data, record.has_snapshot) = (snapshot.data, true),
+                None => Box::pin(self.read_unmigrated(record)).await?,
+            }
         }
         Ok(entries)
     }
@@ -163,7 +174,7 @@ impl<H: Driver> Store<H> {
     /// The live session with that handle.
     pub async fn find(&self, handle: &Handle) -> Loaded {
         let entry = self.entries(std::slice::from_ref(handle)).await?.pop();
-        self.track_if_live(entry.and_then(|entry| entry.hash.ok()?)).await
+        self.track_if_live(entry.and_then(Entry::into_session)).await
     }
 
     /// The session that a request saw, as it is now and under whichever id.

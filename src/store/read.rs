@@ -24,7 +24,7 @@ impl<H: Driver> Store<H> {
     /// In a cluster's planned failover, the old master goes on answering reads for a moment after
     /// the new one has begun to take writes. Scripts it holds back, and then redirects.
     pub(super) async fn read_one(&self, command: Command) -> Answer {
-        if !self.is_cluster() {
+        if !self.is_cluster() && !command.name.starts_with('@') {
             return self.send(command).await;
         }
         let reply = Box::pin(READ.call(&self.redis, &Input::reads(&[&command]))).await?;
@@ -42,16 +42,23 @@ impl<H: Driver> Store<H> {
             let slot = self.is_cluster().then(|| slot(&command.key));
             groups.entry((place / READS_A_CALL, slot)).or_default().push(place);
         }
-        let calls = groups.values().map(async |places| {
-            let commands: Vec<_> = places.iter().map(|place| &commands[*place]).collect();
-            READ.call(&self.redis, &Input::reads(&commands)).await
-        });
+        let calls =
+            groups.values().map(|places| self.read_in_slot(places.iter().map(|place| &commands[*place]).collect()));
         let mut replies: Vec<_> = commands.iter().map(|_| Vec::new()).collect();
         for (places, answer) in groups.values().zip(join_all(calls).await) {
-            let mut values = answer?.into_iter();
-            for place in places {
-                let length = values.next().and_then(|length| length.int()).unwrap_or(0);
-                replies[*place] = values.by_ref().take(length as usize).collect();
+            places.iter().zip(answer?).for_each(|(place, reply)| replies[*place] = reply);
+        }
+        Ok(replies)
+    }
+
+    /// The script answers only as many as it can without holding Redis up, so this asks until it has all.
+    async fn read_in_slot(&self, commands: Vec<&Command>) -> Result<Vec<Vec<Value>>, Error> {
+        let mut replies = Vec::new();
+        while let Some(rest @ [_, ..]) = commands.get(replies.len()..) {
+            let mut values = READ.call(&self.redis, &Input::reads(rest)).await?.into_iter().peekable();
+            values.peek().ok_or(Error::Refused("an empty reply".into()))?;
+            while let Some(length) = values.next() {
+                replies.push(values.by_ref().take(length.int().unwrap_or(0) as usize).collect());
             }
         }
         Ok(replies)

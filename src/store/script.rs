@@ -88,10 +88,10 @@ impl<'a> Input<'a> {
     fn commands(&mut self, commands: &[&'a Command]) {
         self.list(commands.len());
         for command in commands {
-            self.list(2 + usize::from(command.other_key.is_some()) + command.arguments.len());
+            self.list(2 + command.other_keys.len() + command.arguments.len());
             self.bytes(command.name.as_bytes());
             self.key(&command.key);
-            command.other_key.iter().for_each(|key| self.key(key));
+            command.other_keys.iter().for_each(|key| self.key(key));
             command.arguments.iter().for_each(|argument| self.bytes(argument));
         }
     }
@@ -107,7 +107,7 @@ impl<'a> Input<'a> {
             }
             Condition::FieldCount(count) => ("count", None, vec![count.to_string()]),
             Condition::Score(member, score) => ("score", None, vec![member.clone(), score.clone()]),
-            Condition::Unreceipted(receipt) => ("unreceipted", None, vec![receipt.clone()]),
+            Condition::Receipt(receipt, kept) => ("receipt", None, vec![receipt.clone(), kept.to_string()]),
         };
         self.list(2 + fields.map_or(0, |_| 2) + texts.len());
         self.bytes(name.as_bytes());

@@ -2,12 +2,12 @@
 
 use super::{ATTEMPTS, Error, Store};
 use crate::codec::security;
+use crate::layout::Planner;
 use crate::layout::ledger::Record;
 use crate::layout::plan::Plan;
 use crate::redis::Driver;
 use crate::session::Session;
 use crate::session::attribute::{CLIENT, TOUCHED, field};
-use crate::time::Millis;
 
 /// A request's use of a session.
 #[derive(Clone, Default)]
@@ -19,11 +19,14 @@ pub struct Visit {
 }
 
 impl Visit {
-    pub(super) fn leave_on(&self, session: &mut Session, now: Millis) {
+    pub(super) fn leave_on(&self, session: &mut Session, planner: &Planner) {
         if !self.extends {
             return;
         }
-        session.touch(now);
+        match session.needs_touch(planner.now, &planner.config.session) {
+            true => session.touch(planner.now),
+            false => session.access(planner.now),
+        }
         if let Some(client) = &self.client
             && session.text(CLIENT).as_ref() != Some(client)
         {
@@ -51,7 +54,7 @@ impl<H: Driver> Store<H> {
         if is_in_step {
             let planner = self.planner();
             let mut next = session.clone();
-            visit.leave_on(&mut next, planner.now);
+            visit.leave_on(&mut next, &planner);
             let mut plan = planner.change(session, &mut next);
             planner.require(&mut plan, session, TOUCHED);
             if !self.commit(plan).await?.skipped() {
@@ -111,7 +114,7 @@ impl<H: Driver> Store<H> {
             next.remember_for(seconds);
         }
         next.touch(next.accessed);
-        options.visit.leave_on(&mut next, planner.now);
+        options.visit.leave_on(&mut next, &planner);
         let plan = planner.sync_record(session, &mut next, record, options.restore || record.is_none());
         (plan, next.stored())
     }

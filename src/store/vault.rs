@@ -47,9 +47,13 @@ impl<H: Driver> Store<H> {
         let planner = self.planner();
         let was_lost = successor.previous_id().is_some_and(|(old, at)| old == *id && at + STRAGGLERS_FOR < planner.now);
         if let Some(visit) = visit.filter(|_| was_lost) {
+            // A fork has a new id and a new handle, so a search that is under way could miss it.
+            if !self.under_orders(vec![successor.clone()]).await?.is_empty() {
+                return Ok(None);
+            }
             let mut fork = copy.fork(SessionId::random());
             fork.set_previous_id(id, planner.now);
-            visit.leave_on(&mut fork, planner.now);
+            visit.leave_on(&mut fork, &planner);
             let mut plan = planner.create(&mut fork);
             planner.guard(&mut plan, &successor, &[], None);
             match self.commit_once(vec![plan]).await {

@@ -1,9 +1,32 @@
-//! The ledger's keys, which nothing outside this module names. All are in one slot of a cluster.
-//! docs/architecture.md says what each holds.
+//! The ledger's keys, which nothing outside this module names. docs/architecture.md says what each holds.
+//!
+//! All that concerns one handle lies in one shard, and a shard lies in one slot of a cluster, so that
+//! a record and its event change in one atomic step.
 
 use crate::layout::keys::Keys;
 use crate::session::{Handle, SessionId};
 use crate::time::{DAY, Millis};
+
+/// With one of these numbers, the hash tag `edge.<number>` falls in each 32nd of a cluster's slots.
+const SPREAD: [u8; 32] = [
+    20, 33, 11, 2, 51, 42, 60, 73, 21, 32, 10, 3, 50, 43, 61, 72, 22, 31, 13, 0, 53, 40, 62, 71, 23, 30, 12, 1, 52, 41,
+    63, 70,
+];
+
+/// A part of the ledger. One Redis has only the first. On a cluster the first holds what concerns
+/// no one session, and the sessions from before there were shards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shard(usize);
+
+impl Shard {
+    /// The one whose keys are under `{edge}`.
+    pub const FIRST: Self = Self(0);
+
+    /// Its part of a limit that holds for the whole ledger. The first may have been the whole ledger.
+    pub(super) fn share(self, limit: usize) -> usize {
+        if self == Self::FIRST { limit } else { limit.div_ceil(SPREAD.len()) }
+    }
+}
 
 /// Names for [`Keys::ledger`].
 pub(super) mod name {
@@ -16,26 +39,57 @@ pub(super) mod name {
     pub const LETTERS: &str = "letters";
     pub const FAILED: &str = "failed";
     pub const CLOCK: &str = "clock";
+    pub const READY: &str = "clock:ready";
+    pub const SWEEPER: &str = "sweeper";
+    pub const REVOCATIONS: &str = "revocations";
+    pub const BACKLOG: &str = "backlog";
 }
 
 impl Keys {
-    pub(super) fn ledger(&self, name: &str) -> String {
-        self.key(&["{edge}:", name])
+    /// Every shard, in a fixed order.
+    pub fn shards(&self) -> impl Iterator<Item = Shard> + use<> {
+        (0..=if self.is_cluster { SPREAD.len() } else { 0 }).map(Shard)
+    }
+
+    /// The shard that keeps a session, for all its life.
+    pub fn shard_of(&self, handle: &Handle) -> Shard {
+        let lot = handle.lot().filter(|_| self.is_cluster);
+        lot.map_or(Shard::FIRST, |lot| Shard(1 + usize::from(lot) % SPREAD.len()))
+    }
+
+    pub(super) fn ledger(&self, shard: Shard, name: &str) -> String {
+        match shard.0.checked_sub(1).and_then(|place| SPREAD.get(place)) {
+            Some(number) => self.key(&["{edge.", &number.to_string(), "}:", name]),
+            None => self.key(&["{edge}:", name]),
+        }
     }
 
     pub(super) fn record(&self, handle: &Handle) -> String {
-        self.key(&["{edge}:session:", handle.as_str()])
+        self.ledger(self.shard_of(handle), "session:") + handle.as_str()
     }
 
-    pub(super) fn handle_of(&self, id: &SessionId) -> String {
-        self.key(&["{edge}:id:", id.reveal()])
+    pub(super) fn activity(&self, shard: Shard, at: Millis) -> String {
+        self.ledger(shard, "activity:") + &(at / DAY).to_string()
     }
 
+    /// In the slot of the session's hash, so that one script writes both.
+    pub(super) fn snapshot(&self, id: &SessionId) -> String {
+        self.beside("snapshot", &self.hash(id))
+    }
+
+    /// In a slot of its own.
     pub(super) fn user(&self, name: &str) -> String {
-        self.key(&["{edge}:user:", name])
+        self.key(&["edge:user:", name])
     }
+}
 
-    pub(super) fn activity(&self, at: Millis) -> String {
-        self.key(&["{edge}:activity:", &(at / DAY).to_string()])
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shards_spread_evenly_over_the_slots() {
+        let parts = SPREAD.map(|number| usize::from(crate::redis::slot(&format!("edge.{number}"))) / 512);
+        assert!(parts.into_iter().eq(0..32), "{parts:?}");
     }
 }

@@ -1,33 +1,37 @@
 //! The ledger: our own record of each session, of what is due, and of the events.
 //!
+//! It is in shards, so that on a cluster it spreads over the masters. A change of attributes does not
+//! visit it: those are kept in a [`Snapshot`] beside the session's hash.
+//!
 //! An event is written in the same atomic block as the change to the record that it tells of, and
 //! only if the record is still as the planner knew it. That is what makes it happen exactly once.
 
+mod events;
 mod keys;
+pub mod migration;
 pub mod outbox;
 pub mod queries;
 mod record;
+mod snapshot;
+mod upkeep;
 
+pub use self::keys::Shard;
 use self::keys::name;
 pub use self::record::Record;
 use self::record::{ENDING, ID, LOGIN};
+pub use self::snapshot::Snapshot;
+pub use self::upkeep::CLOCK_CHANNEL;
 use super::plan::{Command, Condition, Phase, Plan, Remedy, Test};
 use super::{Planner, as_loaded};
 use crate::args;
-use crate::session::attribute::{INTERVAL, data_name};
+use crate::session::attribute::INTERVAL;
 use crate::session::{Handle, Reason, Session};
 use crate::time::{DAY, MINUTE, Millis, SECOND};
 
-/// Starts the clock of a reaper on Spin. A trigger's channel can't follow the namespace in `config`.
-pub const CLOCK_CHANNEL: &str = "edge-session:clock";
 /// How long past its session's expiry a record waits for a sweep.
 const RETENTION: Millis = 30 * DAY;
-/// The least time between two attempts to start the reaper's clock.
-const WAKE_EVERY: Millis = 10 * SECOND;
 /// On a cluster Spring changes an id by deleting its keys, and the edge hears of the new id later.
 pub const RENAME_TAKES: Millis = 2 * SECOND;
-
-type Change<'a> = (&'a str, Option<&'a [u8]>);
 
 /// What becomes of a plan's mark in `unfinished` if its guard fails.
 #[derive(PartialEq)]
@@ -44,7 +48,7 @@ impl Planner<'_> {
     pub(super) fn begin(&self, session: &Session, on_conflict: OnConflict) -> Plan {
         let mut plan = Plan::new(self.keys.hash(&session.id));
         if self.is_cluster() && session.is_adopted {
-            let unfinished = self.keys.ledger(name::UNFINISHED);
+            let unfinished = self.shard_key(&session.handle, name::UNFINISHED);
             let mark = format!("{}:{}", session.handle.as_str(), uuid::Uuid::new_v4().simple());
             let drop_mark = || vec![Command::new("ZREM", &unfinished, args![mark])];
             plan.add(Phase::Prepare, vec![Command::new("ZADD", &unfinished, args![self.now.to_string(), mark])]);
@@ -66,67 +70,64 @@ impl Planner<'_> {
         session.expires(&self.config.session).unwrap_or(self.now + DAY)
     }
 
+    /// How long the session's record and snapshot are kept. A touch renews that once a day, which the extra day covers.
+    fn retention(&self, session: &Session) -> Millis {
+        (self.due(session) - self.now).max(0) + RETENTION + DAY
+    }
+
+    fn shard_key(&self, handle: &Handle, name: &str) -> String {
+        self.keys.ledger(self.keys.shard_of(handle), name)
+    }
+
     /// Enters a session that the ledger has no record of, with its `created` event and any `login`.
     pub(super) fn create_record(&self, plan: &mut Plan, next: &Session) {
         let record = Record::of(next);
-        let data = record.data.iter().map(|(field, bytes)| (field.as_str(), Some(bytes.as_slice())));
-        let mut commands = self.entries(&record, next, data);
-        let (due, handles) = (self.keys.ledger(name::DUE), self.keys.ledger(name::HANDLES));
+        let mut commands = self.write_record(&record, next);
+        let [due, handles] = [name::DUE, name::HANDLES].map(|name| self.shard_key(&next.handle, name));
         commands.push(Command::new("ZADD", &handles, args!["0", next.handle.as_str()]));
         // Keeps the two sets bounded where nothing ever sweeps.
         let forgotten = args![(self.now - RETENTION - 2 * DAY).to_string()];
         commands.push(Command::new("@trim", &due, forgotten).and_key(handles));
-        self.emit(&mut commands, &record, "created", None, next.created);
+        commands.extend(self.event(&record, "created", None, next.created));
         if let Some(at) = record.authenticated_at {
-            self.emit(&mut commands, &record, "login", None, at);
+            commands.extend(self.event(&record, "login", None, at));
         }
-        let is_new = Condition::Missing.on(&self.keys.record(&next.handle));
-        plan.add(Phase::Prepare, commands).when(is_new);
+        plan.add(Phase::Prepare, commands).when(Condition::Missing.on(&self.keys.record(&next.handle)));
+        self.join_user(plan, next);
     }
 
     /// Writes the record anew after a change of id, user or limit, with a `login` event if that is new.
     /// A parallel writer may have done so first, so the record must still have `old`'s id and login.
-    pub(super) fn rewrite_record<'a>(
-        &self,
-        plan: &mut Plan,
-        old: &Record,
-        next: &Session,
-        changes: impl Iterator<Item = Change<'a>>,
-    ) {
+    pub(super) fn rewrite_record(&self, plan: &mut Plan, old: &Record, next: &Session) {
         let record = Record::of(next);
-        let mut commands = self.entries(&record, next, changes);
+        let mut commands = self.write_record(&record, next);
         if old.id != record.id {
-            commands.push(Command::new("DEL", &self.keys.handle_of(&old.id), args![]));
-        }
-        if old.user != record.user {
-            commands.extend(self.leave_user(old));
+            commands.extend(self.drop_old_keys(old, false));
         }
         if let Some(at) = record.authenticated_at
             && (old.authenticated_at, &old.user) != (Some(at), &record.user)
         {
-            self.emit(&mut commands, &record, "login", None, at);
+            commands.extend(self.event(&record, "login", None, at));
         }
-        plan.add(Phase::Ledger, commands).when(self.unchanged(old, &[ID, LOGIN]));
+        let left = self.leave_user(old).filter(|_| old.user != record.user);
+        self.change_record(plan, self.unchanged(old, &[ID, LOGIN]), commands, left.into_iter().collect());
+        self.join_user(plan, next);
     }
 
-    /// Copies changed attributes to the record, and after a touch moves the time at which it is due.
-    pub(super) fn update_record(&self, plan: &mut Plan, before: &Session, next: &Session, is_touch: bool) {
+    /// Moves the time at which the session is due. That can go beside Spring's indexes, and needs no round trip of its own.
+    pub(super) fn touch_record(&self, plan: &mut Plan, before: &Session, next: &Session) {
         let key = self.keys.record(&next.handle);
-        let data = Command::put(&key, next.changes().filter(|(field, _)| data_name(field).is_some()));
-        let has_data = !data.is_empty();
-        plan.add(Phase::Ledger, data).when(Condition::Exists.on(&key));
-        if !is_touch {
-            return;
-        }
         let due = args!["XX", self.due(next).to_string(), next.handle.as_str()];
-        let mut commands = vec![Command::new("ZADD", &self.keys.ledger(name::DUE), due)];
+        let mut commands = vec![Command::new("ZADD", &self.shard_key(&next.handle, name::DUE), due)];
         if before.touched() / DAY != next.accessed / DAY {
-            commands.extend(self.retain(next));
+            commands.push(Command::expire(&key, self.retention(next)));
+            plan.add(Phase::Guarded, vec![Command::expire(&self.keys.snapshot(&next.id), self.retention(next))]);
+            self.join_user(plan, next);
         }
-        if !has_data && before.touched() / MINUTE != next.accessed / MINUTE {
-            commands.extend(self.wake());
+        if before.touched() / MINUTE != next.accessed / MINUTE {
+            commands.extend(self.wake(&next.handle));
         }
-        plan.add(Phase::Ledger, commands).latest_only(true).when(Condition::Exists.on(&key));
+        plan.add(Phase::Index, commands).latest_only(true).when(Condition::Exists.on(&key));
     }
 
     /// On a cluster the ledger may hear of two writes in the wrong order, and so lose the shorter
@@ -134,7 +135,7 @@ impl Planner<'_> {
     pub(super) fn recheck_limit(&self, plan: &mut Plan, next: &Session) {
         if self.is_cluster() {
             let soon = args!["XX", (self.now + RENAME_TAKES).to_string(), next.handle.as_str()];
-            let commands = vec![Command::new("ZADD", &self.keys.ledger(name::DUE), soon)];
+            let commands = vec![Command::new("ZADD", &self.shard_key(&next.handle, name::DUE), soon)];
             let is_same = Condition::Fields(as_loaded(next, [INTERVAL])).on(&self.keys.hash(&next.id));
             plan.remedy = Some(Remedy { unless: is_same, commands });
         }
@@ -156,13 +157,23 @@ impl Planner<'_> {
     /// (`by_id`), the session may live on under a newer id, so the record must still name that id.
     pub(super) fn end_record(&self, plan: &mut Plan, record: &Record, reason: Reason, at: Millis, by_id: bool) {
         let key = self.keys.record(&record.handle);
-        let mut commands = Vec::new();
         let kind = if reason.is_expiry() { "expired" } else { "deleted" };
-        self.emit(&mut commands, record, kind, Some(reason), at);
-        commands.push(Command::new("DEL", &key, args![]).and_key(self.keys.handle_of(&record.id)));
+        let mut commands = self.event(record, kind, Some(reason), at);
+        commands.push(Command::new("DEL", &key, args![]));
         commands.extend(self.unlist(&record.handle));
-        commands.extend(self.leave_user(record));
+        commands.extend(self.drop_old_keys(record, true));
+        let snapshot = record.has_snapshot.then(|| self.drop_snapshot(&record.id));
         let test = if by_id { self.unchanged(record, &[ID]) } else { Condition::Exists.on(&key) };
+        self.change_record(plan, test, commands, snapshot.into_iter().chain(self.leave_user(record)).collect());
+    }
+
+    /// Runs `commands` in the record's shard if the test holds, and only then `cleanup`, whose keys are elsewhere.
+    fn change_record(&self, plan: &mut Plan, test: Test, mut commands: Vec<Command>, cleanup: Vec<Command>) {
+        if self.is_cluster() {
+            plan.add(Phase::Cleanup, cleanup);
+        } else {
+            commands.extend(cleanup);
+        }
         plan.add(Phase::Ledger, commands).when(test);
     }
 
@@ -178,96 +189,42 @@ impl Planner<'_> {
     pub fn postpone(&self, record: &Record, wait: Millis, ending: Option<Reason>) -> Plan {
         let mut plan = Plan::new(self.keys.record(&record.handle));
         let due = args![(self.now + wait).to_string(), record.handle.as_str()];
-        let mut commands = vec![Command::new("ZADD", &self.keys.ledger(name::DUE), due)];
+        let mut commands = vec![Command::new("ZADD", &self.shard_key(&record.handle, name::DUE), due)];
         commands.extend(ending.map(|why| Command::new("HSET", &plan.home, args![ENDING, why.name()])));
         plan.add(Phase::Ledger, commands).when(self.unchanged(record, &[ID]));
         plan
     }
 
-    /// Proves that Redis takes a write through the script, and starts the clock of a reaper on Spin.
-    pub fn readiness(&self) -> Plan {
-        let (mut plan, now) = (Plan::new(self.keys.ledger(name::STATS)), self.now.to_string());
-        let write = Command::new("HSET", &plan.home, args!["ready_at", now]);
-        let wake = Command::new("@publish", &plan.home, args![CLOCK_CHANNEL, now]);
-        plan.add(Phase::Ledger, vec![write, wake]);
-        plan
-    }
-
-    /// Starts the clock of a reaper on Spin, unless that was tried just now or it has nothing to do.
-    pub fn wake_reaper(&self) -> Option<Plan> {
-        let wake = self.wake()?;
-        let mut plan = Plan::new(wake.key.clone());
-        plan.add(Phase::Ledger, vec![wake]);
-        Some(plan)
-    }
-
-    /// Spin's Redis trigger has no start-up call, so traffic is what starts the reaper's clock.
-    fn wake(&self) -> Option<Command> {
-        let events = &self.config.events;
-        let arguments = args![WAKE_EVERY.to_string(), CLOCK_CHANNEL, self.now.to_string()];
-        let wanted = events.sweep_interval.is_some() || events.webhook.is_some();
-        wanted.then(|| Command::new("@wake", &self.keys.ledger(name::CLOCK), arguments))
-    }
-
-    fn entries<'a>(&self, record: &Record, next: &Session, changes: impl Iterator<Item = Change<'a>>) -> Vec<Command> {
-        let (handle, head) = (next.handle.as_str(), record.head());
-        let mut fields: Vec<Change> = head.iter().map(|(field, text)| (*field, Some(text.as_bytes()))).collect();
-        for change in changes.filter(|(field, _)| data_name(field).is_some()) {
-            fields.push(change);
-        }
-        let mut commands = Command::put(&self.keys.record(&next.handle), fields);
-        commands.push(Command::new("SET", &self.keys.handle_of(&next.id), args![handle]));
-        let due = args![self.due(next).to_string(), handle];
-        commands.push(Command::new("ZADD", &self.keys.ledger(name::DUE), due));
-        if let Some(user) = &record.user {
-            commands.push(Command::new("SADD", &self.keys.user(user), args![handle]));
-        }
-        commands.extend(self.retain(next));
-        commands.extend(self.wake());
+    fn write_record(&self, record: &Record, next: &Session) -> Vec<Command> {
+        let (key, head) = (self.keys.record(&next.handle), record.head());
+        let mut commands = Command::put(&key, head.iter().map(|(field, text)| (*field, Some(text.as_bytes()))));
+        let due = args![self.due(next).to_string(), next.handle.as_str()];
+        commands.push(Command::new("ZADD", &self.shard_key(&next.handle, name::DUE), due));
+        commands.push(Command::expire(&key, self.retention(next)));
+        commands.extend(self.wake(&next.handle));
         commands
     }
 
-    /// Renewed once a day, which the extra day covers.
-    fn retain(&self, session: &Session) -> Vec<Command> {
-        let kept = (self.due(session) - self.now).max(0) + RETENTION + DAY;
-        let mut commands = vec![
-            Command::expire(&self.keys.record(&session.handle), kept),
-            Command::expire(&self.keys.handle_of(&session.id), kept),
-        ];
-        if let Some(user) = &session.identity.user {
-            commands.push(Command::new("@outlast", &self.keys.user(user), args![kept.to_string()]));
+    /// Lists the handle under its user before the login is written, so that no revocation can miss it.
+    fn join_user(&self, plan: &mut Plan, next: &Session) {
+        if let Some(key) = next.identity.user.as_ref().map(|user| self.keys.user(user)) {
+            let kept = Command::new("@outlast", &key, args![self.retention(next).to_string()]);
+            plan.add(Phase::Prepare, vec![Command::new("ZADD", &key, args!["0", next.handle.as_str()]), kept]);
         }
-        commands
     }
 
     fn unlist(&self, handle: &Handle) -> [Command; 2] {
-        [name::DUE, name::HANDLES].map(|set| Command::new("ZREM", &self.keys.ledger(set), args![handle.as_str()]))
+        [name::DUE, name::HANDLES].map(|set| Command::new("ZREM", &self.shard_key(handle, set), args![handle.as_str()]))
     }
 
     pub(super) fn leave_user(&self, record: &Record) -> Option<Command> {
         let key = self.keys.user(record.user.as_ref()?);
-        Some(Command::new("SREM", &key, args![record.handle.as_str()]))
+        Some(Command::new("ZREM", &key, args![record.handle.as_str()]))
     }
 
     fn unchanged(&self, record: &Record, fields: &[&str]) -> Test {
         let head = record.head().into_iter().filter(|(field, _)| fields.contains(field));
         let expected = head.map(|(field, text)| (field.to_owned(), text.into_bytes()));
         Condition::Fields(expected.collect()).on(&self.keys.record(&record.handle))
-    }
-
-    fn emit(&self, commands: &mut Vec<Command>, record: &Record, kind: &str, reason: Option<Reason>, at: Millis) {
-        let (id, event) = record.event(kind, reason, at, self.config.store.encoding);
-        let ledger = |name| self.keys.ledger(name);
-        let cap = self.config.events.max_length.to_string();
-        let counts = args![kind, (self.now / MINUTE).to_string(), DAY.to_string()];
-        commands.extend([
-            Command::new("XADD", &ledger(name::EVENTS), args!["MAXLEN", "~", cap, "*", "event", event]),
-            Command::new("@count", &ledger(name::STATS), counts).and_key(self.keys.activity(self.now)),
-        ]);
-        // The stream's cap must not cost a slow receiver any event, so deliveries have a copy.
-        if self.config.events.webhook.is_some() {
-            commands.push(Command::new("HSET", &ledger(name::LETTERS), args![id, event]));
-            commands.push(Command::new("ZADD", &ledger(name::OUTBOX), args![self.now.to_string(), id]));
-        }
     }
 }

@@ -2,20 +2,29 @@
 
 use serde_json::{Value, json};
 
+use super::Shard;
 use super::keys::name;
 use crate::args;
 use crate::layout::Planner;
 use crate::layout::plan::{Command, Condition, Phase, Plan};
 use crate::time::Millis;
 
-const MAX_FAILED: &str = "10000";
+const MAX_FAILED: usize = 10_000;
 
 /// An event on its way to the webhook.
 pub struct Letter {
+    pub shard: Shard,
     pub id: String,
     pub event: Vec<u8>,
     /// How often it has been tried before.
     pub attempts: usize,
+}
+
+impl Letter {
+    /// The handle of the event's session, with which its id starts.
+    pub fn handle(&self) -> &str {
+        self.id.split('-').next().unwrap_or_default()
+    }
 }
 
 /// What became of a letter while it was leased.
@@ -33,9 +42,20 @@ pub(super) fn attempts_field(id: &str) -> String {
 }
 
 impl Planner<'_> {
+    /// Queues an event, unless its shard's part of `events.max_pending` or `events.max_bytes` is used up.
+    pub(super) fn enqueue(&self, shard: Shard, id: &str, event: &str) -> Command {
+        let [most, most_bytes] =
+            [self.config.events.max_pending, self.config.events.max_bytes].map(|limit| shard.share(limit).to_string());
+        let [outbox, letters, stats] =
+            [name::OUTBOX, name::LETTERS, name::STATS].map(|name| self.keys.ledger(shard, name));
+        Command::new("@enqueue", &outbox, args![most, most_bytes, id, event, self.now.to_string()])
+            .and_key(letters)
+            .and_key(stats)
+    }
+
     /// Claims a letter that was `due` then, by putting it off `until` its holder must have finished.
-    pub fn lease(&self, id: &str, due: Millis, until: Millis) -> Plan {
-        let mut plan = Plan::new(self.keys.ledger(name::OUTBOX));
+    pub fn lease(&self, shard: Shard, id: &str, due: Millis, until: Millis) -> Plan {
+        let mut plan = Plan::new(self.keys.ledger(shard, name::OUTBOX));
         plan.guard.push(Condition::Score(id.to_owned(), due.to_string()).on(&plan.home));
         plan.add(Phase::Guarded, vec![Command::new("ZADD", &plan.home, args![until.to_string(), id])]);
         plan
@@ -43,11 +63,15 @@ impl Planner<'_> {
 
     /// Ends a lease, unless another holder has dealt with the letter meanwhile.
     pub fn release(&self, letter: &Letter, fate: Fate) -> Plan {
-        let (outbox, letters) = (self.keys.ledger(name::OUTBOX), self.keys.ledger(name::LETTERS));
+        let [outbox, letters, stats] =
+            [name::OUTBOX, name::LETTERS, name::STATS].map(|name| self.keys.ledger(letter.shard, name));
         let (id, attempts) = (&letter.id, letter.attempts + 1);
         let due_in = |wait: Millis| Command::new("ZADD", &outbox, args![(self.now + wait).to_string(), id]);
-        let remove =
-            [Command::new("ZREM", &outbox, args![id]), Command::new("HDEL", &letters, args![id, attempts_field(id)])];
+        let remove = [
+            Command::new("ZREM", &outbox, args![id]),
+            Command::new("HDEL", &letters, args![id, attempts_field(id)]),
+            Command::new("HINCRBY", &stats, args!["letter_bytes", (-(letter.event.len() as i64)).to_string()]),
+        ];
         let commands = match fate {
             Fate::Delivered => remove.into(),
             Fate::NotTried => vec![due_in(0)],
@@ -57,8 +81,8 @@ impl Planner<'_> {
             Fate::GivenUp(cause) => {
                 let event: Value = serde_json::from_slice(&letter.event).unwrap_or_default();
                 let failure = json!({"at": self.now, "attempts": attempts, "error": cause, "event": event});
-                let entry = args!["MAXLEN", "~", MAX_FAILED, "*", "failure", failure.to_string()];
-                [Command::new("XADD", &self.keys.ledger(name::FAILED), entry)].into_iter().chain(remove).collect()
+                let keep = self.append(letter.shard, name::FAILED, MAX_FAILED, ("failure", &failure.to_string()));
+                [keep].into_iter().chain(remove).collect()
             }
         };
         let mut plan = Plan::new(outbox.clone());

@@ -1,7 +1,7 @@
 //! The commands that read the ledger, and those with which a sweep keeps its place.
 
-use super::Record;
 use super::keys::name;
+use super::{Record, Shard};
 use crate::args;
 use crate::layout::keys::Keys;
 use crate::layout::plan::Command;
@@ -14,14 +14,35 @@ pub const EVENT_TYPES: [&str; 4] = ["created", "login", "deleted", "expired"];
 /// A sorted set whose scores are the times at which its members need work.
 #[derive(Clone, Copy)]
 pub enum Schedule {
-    /// Handles, by when their sessions end.
-    Due,
+    /// Handles, by when their sessions end at the earliest.
+    Due(Shard),
     /// The marks of writes on a cluster, by when they began.
-    Unfinished,
+    Unfinished(Shard),
     /// The ids of events, by when they are to be delivered.
-    Deliveries,
+    Deliveries(Shard),
+    /// Orders that need a search of all keys, by when they were given.
+    Revocations,
+    /// Orders for one user that a request had no time to finish, likewise.
+    Backlog,
     /// Not the ledger's, but walked in the same way: Spring's ids, by expiry.
     Springs,
+}
+
+/// Where some long work has got to.
+#[derive(Clone, Copy)]
+pub enum Bookmark {
+    Migration,
+    /// The search for revoked sessions.
+    Round,
+}
+
+impl Bookmark {
+    pub(super) fn field(self) -> &'static str {
+        match self {
+            Self::Migration => "format_2",
+            Self::Round => "round",
+        }
+    }
 }
 
 /// A stream whose entries are one field of JSON.
@@ -31,13 +52,15 @@ pub enum Stream {
     FailedDeliveries,
 }
 
-/// A time that sweeps leave for each other and for the operator.
+/// A number that sweeps leave for each other and for the operator.
 #[derive(Clone, Copy)]
 pub enum Milestone {
     /// When the last sweep began.
     Swept,
     /// Up to when Spring's buckets have been walked.
     BucketsWalked,
+    /// How many logins with no name the last search for revoked sessions met.
+    Unnamed,
 }
 
 impl Milestone {
@@ -45,6 +68,7 @@ impl Milestone {
         match self {
             Self::Swept => "swept_at",
             Self::BucketsWalked => "buckets_at",
+            Self::Unnamed => "unnamed",
         }
     }
 }
@@ -53,17 +77,20 @@ impl Milestone {
 pub struct Queries<'a>(pub &'a Keys);
 
 impl Queries<'_> {
-    fn on(&self, command: &'static str, name: &str, arguments: Vec<Vec<u8>>) -> Command {
-        Command::new(command, &self.0.ledger(name), arguments)
+    fn on(&self, command: &'static str, shard: Shard, name: &str, arguments: Vec<Vec<u8>>) -> Command {
+        Command::new(command, &self.0.ledger(shard, name), arguments)
     }
 
     fn on_schedule(&self, command: &'static str, schedule: Schedule, arguments: Vec<Vec<u8>>) -> Command {
-        match schedule {
-            Schedule::Due => self.on(command, name::DUE, arguments),
-            Schedule::Unfinished => self.on(command, name::UNFINISHED, arguments),
-            Schedule::Deliveries => self.on(command, name::OUTBOX, arguments),
-            Schedule::Springs => Command::new(command, &self.0.sorted(), arguments),
-        }
+        let (shard, name) = match schedule {
+            Schedule::Due(shard) => (shard, name::DUE),
+            Schedule::Unfinished(shard) => (shard, name::UNFINISHED),
+            Schedule::Deliveries(shard) => (shard, name::OUTBOX),
+            Schedule::Revocations => (Shard::FIRST, name::REVOCATIONS),
+            Schedule::Backlog => (Shard::FIRST, name::BACKLOG),
+            Schedule::Springs => return Command::new(command, &self.0.sorted(), arguments),
+        };
+        self.on(command, shard, name, arguments)
     }
 
     /// A whole record.
@@ -76,20 +103,39 @@ impl Queries<'_> {
         Command::new("HMGET", &self.0.record(handle), Record::HEAD.map(Vec::from).into())
     }
 
-    /// The handle of the session that last had this id.
-    pub fn handle_of(&self, id: &SessionId) -> Command {
-        Command::new("GET", &self.0.handle_of(id), args![])
+    /// The snapshot under an id.
+    pub fn snapshot(&self, id: &SessionId) -> Command {
+        Command::new("GET", &self.0.snapshot(id), args![])
     }
 
-    /// The handles of a user's sessions.
-    pub fn handles_of(&self, user: &str) -> Command {
-        Command::new("SMEMBERS", &self.0.user(user), args![])
+    /// A user's handles from the newest down, starting after `cursor`.
+    pub fn handles_of(&self, user: &str, cursor: Option<&str>, count: usize) -> Command {
+        Command::new("ZREVRANGEBYLEX", &self.0.user(user), newest_after(cursor, count))
     }
 
-    /// Handles from the newest down, starting after `cursor`.
-    pub fn handles(&self, cursor: Option<&str>, count: usize) -> Command {
-        let from = cursor.map_or("+".to_owned(), |cursor| format!("({cursor}"));
-        self.on("ZREVRANGEBYLEX", name::HANDLES, args![from, "-", "LIMIT", "0", count.to_string()])
+    /// A shard's handles, likewise.
+    pub fn handles(&self, shard: Shard, cursor: Option<&str>, count: usize) -> Command {
+        self.on("ZREVRANGEBYLEX", shard, name::HANDLES, newest_after(cursor, count))
+    }
+
+    /// Adds a member, or moves it to a later time.
+    pub fn schedule(&self, schedule: Schedule, member: &str, at: Millis) -> Command {
+        self.on_schedule("ZADD", schedule, args!["GT", at.to_string(), member])
+    }
+
+    /// A member's time.
+    pub fn time_of(&self, schedule: Schedule, member: &str) -> Command {
+        self.on_schedule("ZSCORE", schedule, args![member])
+    }
+
+    /// Tells other sweeps to leave the shard alone for so long. Its reply is nil if another has said so.
+    pub fn claim(&self, shard: Shard, length: Millis) -> Command {
+        self.on("SET", shard, name::SWEEPER, args!["", "NX", "PX", length.to_string()])
+    }
+
+    /// The bookmark's text.
+    pub fn bookmark(&self, bookmark: Bookmark) -> Command {
+        self.on("HGET", Shard::FIRST, name::STATS, args![bookmark.field()])
     }
 
     /// Members and their times up to `until`, oldest first, without the first `skip`.
@@ -103,49 +149,64 @@ impl Queries<'_> {
         self.on_schedule("ZREM", schedule, members)
     }
 
-    /// Entries after `cursor`, each as its id, its field's name and its JSON.
-    pub fn entries(&self, stream: Stream, newest_first: bool, cursor: Option<&str>, count: usize) -> Command {
+    /// Entries after the one with that id, each as its id and its JSON, up to a count and a number of bytes.
+    pub fn entries(
+        &self,
+        shard: Shard,
+        stream: Stream,
+        newest_first: bool,
+        after: Option<String>,
+        (count, bytes): (usize, usize),
+    ) -> Command {
         let (command, first, last) = if newest_first { ("XREVRANGE", "+", "-") } else { ("XRANGE", "-", "+") };
-        let first = cursor.map_or(first.to_owned(), |cursor| format!("({cursor}"));
+        let first = after.map_or(first.to_owned(), |id| format!("({id}"));
         let name = match stream {
             Stream::Events => name::EVENTS,
             Stream::FailedDeliveries => name::FAILED,
         };
-        self.on(command, name, args![first, last, "COUNT", count.to_string()])
+        self.on("@page", shard, name, args![command, first, last, count.to_string(), bytes.to_string()])
     }
 
-    /// The milestone's time.
+    /// The milestone's number.
     pub fn milestone(&self, milestone: Milestone) -> Command {
-        self.on("HGET", name::STATS, args![milestone.field()])
+        self.on("HGET", Shard::FIRST, name::STATS, args![milestone.field()])
     }
 
-    /// Sets the milestone's time.
+    /// Sets the milestone's number.
     pub fn set_milestone(&self, milestone: Milestone, at: Millis) -> Command {
-        self.on("HSET", name::STATS, args![milestone.field(), at.to_string()])
+        self.on("HSET", Shard::FIRST, name::STATS, args![milestone.field(), at.to_string()])
     }
 
     /// In this order: live and overdue sessions, the first that is due; waiting deliveries, the first
-    /// that is due, and failed ones; the counts of [`EVENT_TYPES`], and the time of the last sweep.
-    pub fn figures(&self, now: Millis) -> [Command; 7] {
-        let counts = EVENT_TYPES.into_iter().chain([Milestone::Swept.field()]).map(Vec::from);
+    /// that is due, and failed ones; the counts of [`EVENT_TYPES`] and of dropped deliveries, and the
+    /// time of the last sweep; and the two kinds of unfinished orders.
+    pub fn figures(&self, shard: Shard, now: Millis) -> [Command; 9] {
+        let counts = EVENT_TYPES.into_iter().chain(["dropped", Milestone::Swept.field()]).map(Vec::from);
         [
-            self.on("ZCOUNT", name::DUE, args![format!("({now}"), "+inf"]),
-            self.on("ZCOUNT", name::DUE, args!["-inf", now.to_string()]),
-            self.on("ZRANGE", name::DUE, args!["0", "0", "WITHSCORES"]),
-            self.on("ZCARD", name::OUTBOX, args![]),
-            self.on("ZRANGE", name::OUTBOX, args!["0", "0", "WITHSCORES"]),
-            self.on("XLEN", name::FAILED, args![]),
-            self.on("HMGET", name::STATS, counts.collect()),
+            self.on("ZCOUNT", shard, name::DUE, args![format!("({now}"), "+inf"]),
+            self.on("ZCOUNT", shard, name::DUE, args!["-inf", now.to_string()]),
+            self.on("ZRANGE", shard, name::DUE, args!["0", "0", "WITHSCORES"]),
+            self.on("ZCARD", shard, name::OUTBOX, args![]),
+            self.on("ZRANGE", shard, name::OUTBOX, args!["0", "0", "WITHSCORES"]),
+            self.on("XLEN", shard, name::FAILED, args![]),
+            self.on("HMGET", shard, name::STATS, counts.collect()),
+            self.on("ZCARD", shard, name::REVOCATIONS, args![]),
+            self.on("ZCARD", shard, name::BACKLOG, args![]),
         ]
     }
 
     /// Yesterday's and today's counts of events, in fields named `<minute>:<type>`.
-    pub fn activity(&self, now: Millis) -> [Command; 2] {
-        [now - DAY, now].map(|at| Command::new("HGETALL", &self.0.activity(at), args![]))
+    pub fn activity(&self, shard: Shard, now: Millis) -> [Command; 2] {
+        [now - DAY, now].map(|at| Command::new("HGETALL", &self.0.activity(shard, at), args![]))
     }
 
     /// A waiting event, and how often its delivery has been tried.
-    pub fn letter(&self, id: &str) -> Command {
-        self.on("HMGET", name::LETTERS, args![id, super::outbox::attempts_field(id)])
+    pub fn letter(&self, shard: Shard, id: &str) -> Command {
+        self.on("HMGET", shard, name::LETTERS, args![id, super::outbox::attempts_field(id)])
     }
+}
+
+fn newest_after(cursor: Option<&str>, count: usize) -> Vec<Vec<u8>> {
+    let from = cursor.map_or("+".to_owned(), |cursor| format!("({cursor}"));
+    args![from, "-", "LIMIT", "0", count.to_string()]
 }

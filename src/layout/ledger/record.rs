@@ -24,8 +24,10 @@ pub struct Record {
     pub authenticated_at: Option<Millis>,
     /// Why the session ended, should its hash be found dead or gone.
     pub ending: Option<Reason>,
-    /// The application's attributes, as they are in the hash.
+    /// The application's attributes, from the hash or its snapshot.
     pub data: Fields,
+    /// Whether the snapshot under `id` is known to be this session's, and so goes with it.
+    pub has_snapshot: bool,
 }
 
 impl Record {
@@ -44,10 +46,11 @@ impl Record {
             authenticated_at: session.authenticated_at(),
             ending: None,
             data: data.collect(),
+            has_snapshot: true,
         }
     }
 
-    /// None for a hash that is missing.
+    /// None for a hash that is missing. One that has not been migrated has the data too.
     pub fn read(handle: &Handle, mut fields: Fields) -> Option<Self> {
         let mut text = |field| String::from_utf8(fields.remove(field)?).ok().filter(|t| !t.is_empty());
         Some(Self {
@@ -59,6 +62,7 @@ impl Record {
             authenticated_at: text(LOGIN).and_then(|at| at.parse().ok()),
             ending: text(ENDING).and_then(|name| Reason::parse(&name)),
             data: fields,
+            has_snapshot: false,
         })
     }
 
