@@ -29,6 +29,8 @@ pub struct StoreConfig {
     pub topology: Topology,
     /// The sentinels, or more nodes from which to learn a cluster.
     pub nodes: Vec<RedisUrl>,
+    /// A cluster's nodes are reached at `redis_url`'s host, each on its own port.
+    pub keep_host: bool,
     pub sentinel_master: String,
     pub namespace: String,
     pub layout: Layout,
@@ -60,6 +62,7 @@ impl StoreConfig {
             url,
             topology: section.choice("topology", &topologies)?,
             nodes: nodes.unwrap_or_default(),
+            keep_host: section.flag("keep_host")?.unwrap_or(false),
             sentinel_master: master.unwrap_or_default(),
             namespace: namespace.unwrap_or_else(|| "spring:session".to_owned()),
             layout: section.choice("layout", &LAYOUTS)?,

@@ -6,6 +6,7 @@ use crc::{CRC_16_XMODEM, Crc};
 
 use super::{Answer, Driver, Error, Redis, Value, node};
 use crate::args;
+use crate::config::RedisUrl;
 use crate::time::Millis;
 
 /// The pause while a slot's keys are split between two nodes.
@@ -36,11 +37,13 @@ pub(super) struct Slots {
 
 impl Slots {
     /// Reads `CLUSTER NODES`. The reply of `CLUSTER SLOTS` is ambiguous once flattened.
-    fn parse(reply: &[Value]) -> Result<Self, Error> {
+    fn parse(reply: &[Value], node: impl Fn(&str, &str) -> String) -> Result<Self, Error> {
         let mut slots = Self::default();
         for line in reply.iter().flat_map(|text| text.text().lines()) {
             let columns: Vec<_> = line.split(' ').collect();
-            let Some(member) = columns.get(1).and_then(|address| member(address)) else {
+            let Some(member) =
+                columns.get(1).and_then(|address| endpoint(address)).map(|(host, port)| node(host, port))
+            else {
                 continue;
             };
             for range in columns.iter().skip(8) {
@@ -60,12 +63,12 @@ impl Slots {
     }
 }
 
-/// From `ip:port@bus[,hostname[,…]]`. A certificate is for the host name, where there is one.
-fn member(address: &str) -> Option<String> {
+/// The host and port in `ip:port@bus[,hostname[,…]]`. A certificate is for the host name, where there is one.
+fn endpoint(address: &str) -> Option<(&str, &str)> {
     let (socket, rest) = address.split_once('@')?;
     let (ip, port) = socket.rsplit_once(':')?;
     let name = rest.split(',').nth(1).filter(|name| !name.is_empty());
-    Some(node(name.unwrap_or(ip), port))
+    Some((name.unwrap_or(ip), port))
 }
 
 impl<H: Driver> Redis<H> {
@@ -74,13 +77,14 @@ impl<H: Driver> Redis<H> {
         loop {
             self.learn_slots().await?;
             let owner = self.slots.borrow().owner(slot(key)).ok_or(Error::TryAgain);
-            let mut answer = match owner {
-                Ok(node) => self.pool.send(&self.config.url.at(&node), command, arguments).await,
-                Err(error) => Err(error),
+            let asked = owner.map(|node| self.config.url.at(&node));
+            let mut answer = match &asked {
+                Ok(url) => self.pool.send(url, command, arguments).await,
+                Err(error) => Err(error.clone()),
             };
-            if let Err(Error::Redirect { node: to, for_good }) = &answer {
+            if let (Err(Error::Redirect { node: to, for_good }), Ok(asked)) = (&answer, &asked) {
                 let (host, port) = to.rsplit_once(':').unwrap_or_default();
-                let url = self.config.url.at(&node(host, port));
+                let url = self.config.url.at(&self.node_named(host, port, asked));
                 answer = if *for_good {
                     self.forget_topology();
                     self.pool.send(&url, command, arguments).await
@@ -108,6 +112,18 @@ impl<H: Driver> Redis<H> {
         Ok(masters.into_iter().collect())
     }
 
+    /// Where to reach a node that the server at the URL `asked` has named. By Redis's rule, one with
+    /// no host, or with `?` for a host name that was never set, is on the host that was asked.
+    fn node_named(&self, host: &str, port: &str, asked: &str) -> String {
+        let stand_in = match host {
+            _ if self.config.keep_host => Some(self.config.url.clone()),
+            "" | "?" => RedisUrl::parse(asked),
+            _ => None,
+        };
+        let on_its_host = stand_in.and_then(|url| Some(format!("{}:{port}", url.node.rsplit_once(':')?.0)));
+        on_its_host.unwrap_or_else(|| node(host, port))
+    }
+
     async fn learn_slots(&self) -> Result<(), Error> {
         let urls: Vec<_> = {
             let (slots, url) = (self.slots.borrow(), &self.config.url);
@@ -118,7 +134,9 @@ impl<H: Driver> Redis<H> {
             let seeds = [url.at(&url.node)].into_iter().chain(self.configured_nodes());
             seeds.chain(members).collect()
         };
-        let slots = self.ask_any(&urls, "CLUSTER", &args!["NODES"], Slots::parse).await?;
+        let read =
+            async |asked: &str, reply: &[Value]| Slots::parse(reply, |host, port| self.node_named(host, port, asked));
+        let slots = self.ask_any(&urls, "CLUSTER", &args!["NODES"], read).await?;
         self.slots.replace(slots);
         Ok(())
     }

@@ -34,7 +34,6 @@ pub enum Value {
 
 impl Value {
     /// A number gives its digits, and nil gives nothing.
-    /// An integer, or a string that spells one.
     pub fn into_bytes(self) -> Vec<u8> {
         match self {
             Self::Nil => Vec::new(),
@@ -151,19 +150,19 @@ impl<H: Driver> Redis<H> {
         answer
     }
 
-    /// Asks each of several servers in turn, giving a silent one only its share of the time.
+    /// Asks each of several servers in turn, giving a silent one only its share of the time. `read` gets its URL too.
     async fn ask_any<T>(
         &self,
         urls: &[String],
         command: &str,
         arguments: &[Vec<u8>],
-        read: impl Fn(&[Value]) -> Result<T, Error>,
+        read: impl AsyncFn(&str, &[Value]) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let share = self.config.timeout / urls.len().clamp(1, 3) as Millis;
         let mut failure = Error::Timeout;
         for url in urls {
-            let answer = limited::<H, _>(share, self.pool.send(url, command, arguments)).await;
-            match answer.and_then(|reply| read(&reply)) {
+            let ask = async { read(url, &self.pool.send(url, command, arguments).await?).await };
+            match limited::<H, _>(share, Box::pin(ask)).await {
                 Ok(value) => return Ok(value),
                 Err(error) => failure = error,
             }

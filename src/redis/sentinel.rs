@@ -43,9 +43,18 @@ impl<H: Driver> Redis<H> {
     async fn ask_sentinels(&self) -> Result<Master, Error> {
         let (sentinels, asked_at) = (Vec::from_iter(self.configured_nodes()), Instant::now());
         let question = args!["get-master-addr-by-name", self.config.sentinel_master];
-        let read = |reply: &[Value]| match reply {
-            [host, port] => Ok(node(host.text(), port.text())),
-            _ => Err(Error::Refused("no sentinel knows store.sentinel_master".into())),
+        let read = async |_: &str, reply: &[Value]| {
+            let [host, port] = reply else {
+                return Err(Error::Refused("no sentinel knows store.sentinel_master".into()));
+            };
+            // A sentinel may be behind the times, so the server is asked too, unless its ACL forbids that.
+            let master = node(host.text(), port.text());
+            match self.pool.send(&self.config.url.at(&master), "ROLE", &[]).await {
+                Ok(role) if role.first().is_some_and(|role| role.text() == "master") => Ok(master),
+                Ok(_) => Err(Error::ReadOnly),
+                Err(Error::Refused(_)) => Ok(master),
+                Err(error) => Err(error),
+            }
         };
         let master = Master { node: self.ask_any(&sentinels, "SENTINEL", &question, read).await?, asked_at };
         self.master.replace(Some(master.clone()));

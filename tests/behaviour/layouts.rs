@@ -8,7 +8,7 @@ use crate::{encoding, number};
 const INDEX: &str = "index:org.springframework.session.FindByIndexNameSessionRepository.PRINCIPAL_NAME_INDEX_NAME";
 
 fn springs_keys(rig: &Rig) -> Vec<String> {
-    rig.keys("*").into_iter().filter(|key| !key.starts_with("edge:") && !key.starts_with("{edge}:")).collect()
+    rig.keys("*").into_iter().filter(|key| !key.starts_with("edge:") && !key.starts_with("{edge")).collect()
 }
 
 fn members(rig: &Rig, key: &str) -> Vec<String> {

@@ -14,6 +14,7 @@ mod forwarding;
 mod guards;
 mod layouts;
 mod lifetime;
+mod logouts;
 mod origins;
 mod races;
 mod stored;

@@ -19,7 +19,7 @@ fn springs(rig: &Rig, id: &str, cookie: &str, encoding: Encoding) -> Browser {
     browser
 }
 
-fn logged_in_by_spring(rig: &Rig, id: &str, user: &str, roles: &[&str]) -> Browser {
+pub fn logged_in_by_spring(rig: &Rig, id: &str, user: &str, roles: &[&str]) -> Browser {
     let roles: Vec<_> = roles.iter().map(ToString::to_string).collect();
     let browser = springs(rig, id, id, encoding(rig));
     rig.put(id, CONTEXT, &security::write(encoding(rig), user, &roles));
@@ -95,7 +95,7 @@ fn ids_of_any_generator_are_found_and_a_new_one_keeps_the_old_ones_form() {
         let mut browser = springs(&rig, &id, &spell(&id), Encoding::Jdk);
         let handle = browser.handle();
         browser.log_in("formal");
-        let new: String = rig.redis.run("HGET", (rig.key(&format!("{{edge}}:session:{handle}")), "id"));
+        let new: String = rig.redis.run("HGET", (rig.ledger_key(&handle, &format!("session:{handle}")), "id"));
         assert!(new != id && browser.cookies["SESSION"] == spell(&new), "{id}");
         assert_eq!(browser.handle(), handle);
     }

@@ -66,7 +66,7 @@ fn an_operator_logs_a_user_out_everywhere() {
     each_form(|rig| {
         let [first, second, other] = ["everywhere", "everywhere", "everywhere2"].map(|user| rig.logged_in(user));
         let held = first.hold_update(json!({"rotate": true}));
-        assert_eq!(rig.admin("DELETE", "users/everywhere/sessions"), json!({"revoked": 2}));
+        assert_eq!(rig.admin("DELETE", "users/everywhere/sessions")["revoked"], 2);
         held.release().problem(409, "session-ended");
         assert_eq!(alive([&first, &second, &other]), [false, false, true]);
         assert!(rig.keys("*:everywhere").is_empty());

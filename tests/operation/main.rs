@@ -3,12 +3,14 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod bounds;
 mod cost;
 mod doctor;
 mod faults;
 mod history;
 mod launcher;
 mod manifests;
+mod migration;
 mod reaper;
 mod relay;
 mod release;

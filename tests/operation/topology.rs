@@ -17,7 +17,7 @@ fn the_history_holds_through_a_resharding_and_failovers() {
     let rig = rig(Redis::cluster(), SETTINGS);
     let verdict = under_load(&rig, 6, |load| {
         let some = rig.redis.keys_by_master("*:sessions:*").into_values().flat_map(|keys| keys.into_iter().take(10));
-        for key in some.chain([rig.key("{edge}:due")]) {
+        for key in some.chain(rig.redis.keys("*}:due").into_iter().step_by(8)) {
             rig.redis.move_slot_of(&key, || ());
             load.await_successes(10);
         }
@@ -50,6 +50,8 @@ fn sessions_spread_over_the_shards_and_a_warm_read_is_one_call() {
     let rig = rig(Redis::cluster(), "session.touch_interval = '3m'");
     let mut browsers: Vec<_> = (0..40).map(|_| rig.logged_in("spread")).collect();
     assert!(rig.redis.masters().all(|node| !node.run::<Vec<String>>("KEYS", "*:sessions:*").is_empty()));
+
+    assert!(rig.redis.masters().all(|node| !node.run::<Vec<String>>("KEYS", "*}:session:*").is_empty()));
 
     let key = rig.key(&format!("sessions:{}", browsers[0].id()));
     let mut waiting = None;
@@ -109,7 +111,7 @@ fn the_sweep_repairs_a_write_whose_follow_ups_were_lost() {
     allow("+xadd");
     assert_eq!((browser.context(), rig.history(&handle).len()), (None, 2));
     assert_eq!(rig.await_ending(&handle)["reason"], "logout");
-    rig.with_sweeps("nothing is unfinished", || rig.keys("{edge}:unfinished").is_empty().then_some(()));
+    rig.with_sweeps("nothing is unfinished", || rig.keys("{edge*}:unfinished").is_empty().then_some(()));
 }
 
 #[test]
@@ -120,7 +122,7 @@ fn a_session_is_ended_while_its_record_still_has_its_first_id() {
     let (first_id, handle) = (browser.id(), browser.handle());
     browser.update(json!({"rotate": true}));
     // So it is between the change of id and the call that tells the ledger.
-    let record = rig.key(&format!("{{edge}}:session:{handle}"));
+    let record = rig.ledger_key(&handle, &format!("session:{handle}"));
     rig.redis.run::<()>("HSET", (record, "id", first_id));
     assert_eq!(rig.edge.admin("DELETE", &format!("sessions/{handle}"), "").status, 204);
     assert_eq!(browser.context(), None);
@@ -135,12 +137,13 @@ fn a_write_that_the_ledger_hears_of_late_does_not_put_off_an_ending() {
         let (mut browser, node) = until("a session is on another shard than the ledger", || {
             let browser = rig.browser_with(json!({"set": {"a": 1}}));
             let node = rig.redis.master_of(&rig.key(&format!("sessions:{}", browser.id())));
-            (!node.serves("{edge}")).then_some((browser, node))
+            (!node.serves(&rig.ledger_key(&browser.handle(), "due"))).then_some((browser, node))
         });
         let handle = browser.handle();
 
         // The slow edge stops between its write to the hash and its call to the ledger.
-        let held = Browser { port: slow.port, ..browser.clone() }.hold_update(json!({"set": {"b": 2}}));
+        let held =
+            Browser { port: slow.port, ..browser.clone() }.hold_update(json!({"set": {"b": 2}, "timeout": 1800}));
         node.exec("CLIENT PAUSE 60000 WRITE");
         let mut late = held.let_go();
         eventually("the write waits", || node.info("blocked_clients").as_deref() == Some("1"));
@@ -154,4 +157,44 @@ fn a_write_that_the_ledger_hears_of_late_does_not_put_off_an_ending() {
         let ending = rig.await_ending(&handle);
         assert_eq!((&ending["reason"], &ending["data"]), (&json!("idle"), &json!({"a": 1, "b": 2})));
     }
+}
+
+#[test]
+fn a_write_of_attributes_does_not_visit_the_ledger() {
+    let rig = rig(Redis::cluster(), "session.touch_interval = '3m'");
+    let mut browser = rig.logged_in("frugal");
+    let ledger = rig.redis.master_of(&rig.ledger_key(&browser.handle(), "due"));
+    let commands = ledger.commands_during(|| drop(browser.update(json!({"set": {"a": 1}}))));
+    assert!(!commands.iter().any(|command| command.contains("{edge")), "{commands:?}");
+}
+
+#[test]
+fn a_node_that_lists_itself_with_no_host_is_where_it_was_reached() {
+    let node = Node::start("save ''\ncluster-enabled yes");
+    node.run::<()>("CLUSTER ADDSLOTS", Vec::from_iter(0..16384));
+    eventually("it serves", || node.try_run::<()>("GET", "a").is_ok());
+    assert!(node.run::<String>("CLUSTER", "NODES").contains(" :"));
+    let settings = "store.topology = 'cluster'\n".into();
+    let rig = rig(Redis { nodes: vec![node], sentinels: Vec::new(), settings }, "");
+    assert_eq!(rig.logged_in("alone").member("user"), "alone");
+}
+
+#[test]
+fn keep_host_reaches_each_node_by_the_name_in_redis_url() {
+    let cluster = Arc::new(Redis::cluster());
+    let url = cluster.url().replace("127.0.0.1", "localhost");
+    let rig = Setup::new("store.keep_host = true").on(&cluster).variable("redis_url", &url).without_reaper().start();
+    (0..10).for_each(|n| assert_eq!(rig.logged_in(&n.to_string()).member("user"), n.to_string()));
+    let report = rig.admin("GET", "doctor").to_string();
+    assert!(cluster.masters().all(|node| report.contains(&format!("localhost:{} is a master", node.port))), "{report}");
+}
+
+#[test]
+fn a_sentinel_that_names_a_replica_is_not_believed() {
+    let mut group = Redis::sentinel();
+    let port = group.nodes[1].port;
+    let stale = Node::with_flags(&format!("sentinel monitor main 127.0.0.1 {port} 1"), &["--sentinel"]);
+    group.settings =
+        group.settings.replace("store.nodes = [", &format!("store.nodes = ['redis://127.0.0.1:{}', ", stale.port));
+    assert_eq!(rig(group, "").logged_in("current").member("user"), "current");
 }

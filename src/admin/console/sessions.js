@@ -51,11 +51,15 @@ const refreshSessions = (() => {
   });
   byId("revoke-user", HTMLButtonElement).addEventListener("click", () => {
     const name = user;
-    const text = ["Every session of ", userName(name), " ends at once, on every device."];
+    const text = ["Every session of ", userName(name), " ends, on every device."];
     confirmAction(
       { title: "Log out everywhere?", text, label: "Log out" },
       () => api.call(api.sessionsOf(name), "DELETE"),
-      ({ revoked }) => report(`Revoked ${plural(revoked, "session")} of `, userName(name), "."),
+      ({ revoked, finished, unnamed, advice }) => {
+        const rest = finished ? "." : " so far. It has not finished: the sweep carries it on.";
+        const warning = unnamed ? ` ${plural(unnamed, "login")} with no name could not be checked: ${advice}.` : "";
+        report(`Revoked ${plural(revoked, "session")} of `, userName(name), rest + warning);
+      },
     );
   });
   return list.refresh;

@@ -42,6 +42,8 @@ interface Stats {
   swept_at: number | null;
   webhooks_pending: number;
   webhooks_failed: number;
+  webhooks_dropped: number;
+  revocations_pending: number;
   events: Counts & { created: number };
   activity: (Counts & { at: number })[];
 }

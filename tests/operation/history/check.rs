@@ -139,7 +139,7 @@ fn check_id(issue: &Operation, uses: &[&Operation], enders: &Enders, violations:
 
 /// Ends every session that is left, so that each must have exactly one ending.
 fn check_events<'a>(rig: &Rig, seen: impl Iterator<Item = &'a str>, violations: &mut Vec<String>) {
-    let is_over = || rig.redis.run::<usize>("ZCARD", rig.key("{edge}:due")) == 0;
+    let is_over = || rig.keys("{edge*}:due").is_empty();
     rig.with_sweeps("every session has ended", || {
         for session in rig.admin("GET", "sessions?limit=1000")["sessions"].as_array().unwrap() {
             rig.edge.admin("DELETE", &format!("sessions/{}", session["handle"].as_str().unwrap()), "");

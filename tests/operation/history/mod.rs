@@ -35,6 +35,26 @@ fn nothing_is_lost_revived_leaked_or_ended_twice() {
 }
 
 #[test]
+fn the_same_holds_on_a_cluster_while_its_slots_move() {
+    let (operations, seed) = (setting("HISTORY_OPERATIONS", 3000), setting("HISTORY_SEED", 1));
+    let setup = Setup::new(faults::SETTINGS).form(LAYOUTS[seed as usize % 5], "jdk");
+    let rig = setup.on(&Arc::new(Redis::cluster())).without_reaper().start();
+    // A million operations see every slot move, and with that every shard of the ledger.
+    let (slots, mut moved) = (operations * 16384 / 1_000_000, 0);
+    let verdict = under_load(&rig, seed, |load| {
+        while moved < slots || load.operations() < operations {
+            rig.redis.move_slot((moved * 5471 % 16384) as u16, |_| ());
+            moved += 1;
+            if moved > slots || moved * operations > load.operations() * slots {
+                load.await_successes(20);
+            }
+        }
+    });
+    eprintln!("seed {seed}, {moved} slots moved: {verdict}");
+    verdict.assert_clean();
+}
+
+#[test]
 fn the_checker_notices_a_session_that_comes_back() {
     let redis = Arc::new(Redis::single(""));
     let rig = Setup::new("").on(&redis).without_reaper().start();

@@ -1,10 +1,16 @@
 //! A real cluster and a real Sentinel group, and what happens to them in operation.
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use crc::{CRC_16_XMODEM, Crc};
+
 use crate::redis::NONE;
 use crate::{Node, Redis, eventually, until};
 
 const REPLICATION: &str = "save ''\nrepl-diskless-sync-delay 0\n";
 const SLOTS: usize = 16384;
+const CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_XMODEM);
 
 impl Redis {
     /// Three masters, each with a replica.
@@ -68,16 +74,25 @@ impl Redis {
     /// Moves a key's slot to another master, one key at a time. `midway` runs while the slot is
     /// split between the two.
     pub fn move_slot_of(&self, key: &str, midway: impl FnOnce()) {
-        let slot: u16 = self.node().run("CLUSTER KEYSLOT", key);
+        self.move_slot(self.node().run("CLUSTER KEYSLOT", key), |migrate| {
+            migrate(&[key.to_owned()]);
+            midway();
+        });
+    }
+
+    /// Moves a slot to another master. `first` runs once the move has begun, and can migrate some keys.
+    pub fn move_slot(&self, slot: u16, first: impl FnOnce(&dyn Fn(&[String]))) {
+        static KEYS: LazyLock<BTreeMap<u16, String>> = LazyLock::new(|| {
+            (0..300_000).map(|n: u32| (CRC.checksum(n.to_string().as_bytes()) % SLOTS as u16, n.to_string())).collect()
+        });
         let masters: Vec<_> = self.masters().collect();
-        let owner = masters.iter().position(|node| node.serves(key)).unwrap();
+        let owner = masters.iter().position(|node| node.serves(&KEYS[&slot])).unwrap();
         let (from, to) = (masters[owner], masters[(owner + 1) % masters.len()]);
         to.run::<()>("CLUSTER SETSLOT", (slot, "IMPORTING", from.id()));
         from.run::<()>("CLUSTER SETSLOT", (slot, "MIGRATING", to.id()));
         let migrate =
             |keys: &[String]| from.run::<()>("MIGRATE 127.0.0.1", (to.port, "", 0, 10_000, "REPLACE", "KEYS", keys));
-        migrate(&[key.to_owned()]);
-        midway();
+        first(&migrate);
         while let keys @ [_, ..] = &from.run::<Vec<String>>("CLUSTER GETKEYSINSLOT", (slot, 500))[..] {
             migrate(keys);
         }

@@ -47,9 +47,15 @@ impl Rig {
         })
     }
 
-    /// The keys beyond the stream and the fixed few of ours.
+    /// The key of that name in the shard of the ledger that has this session's record.
+    pub fn ledger_key(&self, handle: &str, name: &str) -> String {
+        let record = self.keys(&format!("{{edge*}}:session:{handle}")).remove(0);
+        self.key(&format!("{}:{name}", record.split(':').next().unwrap()))
+    }
+
+    /// The keys beyond the streams and the fixed few of ours.
     pub fn leftovers(&self) -> Vec<String> {
-        let fixed = ["{edge}:events", "{edge}:stats", "{edge}:clock", "{edge}:activity:"];
-        self.keys("*").into_iter().filter(|key| !fixed.iter().any(|name| key.starts_with(name))).collect()
+        let fixed = ["}:events", "}:stats", "}:clock", "}:activity:"];
+        self.keys("*").into_iter().filter(|key| !fixed.iter().any(|name| key.contains(name))).collect()
     }
 }

@@ -30,7 +30,7 @@ impl Node {
         Self::with_flags(config, &[])
     }
 
-    pub(crate) fn with_flags(config: &str, flags: &'static [&'static str]) -> Self {
+    pub fn with_flags(config: &str, flags: &'static [&'static str]) -> Self {
         let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
         let config = format!("port {port}\nbind 127.0.0.1\n{config}\n");
         std::fs::write(directory.path().join("redis.conf"), config).unwrap();

@@ -63,7 +63,9 @@ static CLUSTER: LazyLock<Arc<Redis>> = LazyLock::new(|| {
         for round in 0.. {
             let keys: Vec<_> = restless.keys_by_master("*:sessions:*").into_values().flatten().collect();
             let some = keys.iter().skip(round % 7).step_by(keys.len() / 20 + 1).map(String::as_str);
-            some.chain(["{edge}"]).for_each(|key| restless.move_slot_of(key, || {}));
+            let shards = restless.keys_by_master("*}:due").into_values().flatten().collect::<Vec<_>>();
+            let shard = shards.get(round % shards.len().max(1)).map(String::as_str);
+            some.chain(["{edge}"]).chain(shard).for_each(|key| restless.move_slot_of(key, || {}));
             restless.swap_roles(round);
             thread::sleep(std::time::Duration::from_secs(1));
         }
