@@ -22,12 +22,10 @@ fn no_cookie_costs_no_command_a_read_one_and_a_write_one_more() {
 
         let write = redis.commands_during(|| drop(browser.update(json!({"set": {"b": 1}}))));
         assert!(write[0] == read && write[1].starts_with("EVALSHA"), "{write:?}");
-        assert!(
-            !write[2..]
-                .iter()
-                .any(|c| c.starts_with("EVAL") || c.starts_with("HGETALL") || c.contains("sessionAttr:a ")),
-            "{write:?}"
-        );
+        let is_wasteful = |command: &String| {
+            command.starts_with("EVAL") || command.contains("sessionAttr:a ") || command.contains("{edge}")
+        };
+        assert!(write.len() <= 13 && !write[2..].iter().any(is_wasteful), "{write:?}");
 
         let many = (0..60).map(|n| format!("SESSION=dead-{n}; ")).collect::<String>();
         let looks =

@@ -71,7 +71,7 @@ fn opens_whole(redis: Redis) {
     rig.edge.admin("POST", "sweep", "").problem(503, "store-unavailable");
     rig.edge = rig.another_edge();
     allow("+srandmember");
-    assert!(matches!(old_keys(&rig), [1..LIVE, 1..]), "{:?}", old_keys(&rig));
+    assert!(matches!(old_keys(&rig), [1..LIVE, 1 | 2]), "{:?}", old_keys(&rig));
     assert_eq!(count(&rig, "users/many/sessions"), LIVE - 1);
 
     // The oldest records have not had their turn, and the newest have.
