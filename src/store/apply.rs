@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::orders::Victims;
 use super::{ATTEMPTS, Error, LateChange, Store, SyncOptions, Visit};
+use crate::args;
 use crate::config::Layout;
-use crate::layout::ledger::queries::Schedule;
 use crate::layout::plan::{Command, Condition, Phase, Plan};
 use crate::redis::Driver;
 use crate::session::attribute::DIGEST;
@@ -13,7 +13,7 @@ use crate::session::decision::{Cookie, Decision, Refusal, Situation, decide};
 use crate::session::revocation::Order;
 use crate::session::update::{Step, Update};
 use crate::session::{Handle, Reason, Session, SessionId, encoding};
-use crate::{args, time};
+use crate::time::{self, SECOND};
 
 /// Who asks for an update.
 pub struct Requester<'a> {
@@ -75,7 +75,9 @@ impl<H: Driver> Store<H> {
                 for (user, own) in with_more.into_iter().filter_map(|user| Some((user, session.as_ref().or(current)?)))
                 {
                     let order = Order::Others(user, own.handle.clone());
-                    self.file(Schedule::Backlog, &order, time::now()).await.unwrap_or_else(|error| error.log());
+                    if let Err(error) = Box::pin(self.give_order(&order, time::now() + SECOND)).await {
+                        error.log();
+                    }
                 }
                 let old = current.filter(|old| session.as_ref().is_none_or(|new| new.id != old.id));
                 let dead_ids = victims.iter().chain(old.filter(|_| decision.continues || decision.ends.is_some()));

@@ -68,6 +68,18 @@ impl<H: Driver> Store<H> {
         work.await.unwrap_or_else(|error| error.log());
     }
 
+    /// Works on one user's order until `deadline`. It is filed first, so that it is carried out even if this edge dies.
+    pub(super) async fn give_order(&self, order: &Order, deadline: Millis) -> Result<Progress, Error> {
+        let given = time::now();
+        self.file(Schedule::Backlog, order, given).await?;
+        // With no bound on the login's time, since another edge's clock may be ahead of this one.
+        let progress = self.carry_out(order, Millis::MAX, deadline).await?;
+        if progress.finished {
+            self.commit(self.planner().close_order(Schedule::Backlog, order.text().as_bytes(), given)).await?;
+        }
+        Ok(progress)
+    }
+
     /// Works on the backlog, oldest first, until `deadline`.
     pub async fn work_off_backlog(&self, deadline: Millis) -> Result<Progress, Error> {
         let mut ended = 0;

@@ -40,23 +40,15 @@ impl<H: Driver> Store<H> {
     /// Ends the sessions in which that user, or with None anyone, is logged in by now.
     pub async fn revoke(&self, user: Option<&str>) -> Result<Progress, Error> {
         let order = user.map_or(Order::Everyone, |user| Order::User(user.to_owned()));
-        let (given, deadline) = (time::now(), time::now() + CALL_TIME);
+        let deadline = time::now() + CALL_TIME;
         let needs_search = user.is_none() || !self.config.store.layout.is_indexed();
-        // Filed first, so that it is carried out even if this edge dies.
-        let schedule = if needs_search { Schedule::Revocations } else { Schedule::Backlog };
-        self.file(schedule, &order, given).await?;
-        // With no bound on the login's time, since another edge's clock may be ahead of this one.
-        let mut progress = self.carry_out(&order, Millis::MAX, deadline).await?;
-        match (needs_search, progress.finished) {
-            (false, true) => {
-                self.commit(self.planner().close_order(schedule, order.text().as_bytes(), given)).await?;
-            }
-            (false, false) => {}
-            (true, false) => self.file(Schedule::Backlog, &order, given).await?,
-            (true, true) => {
-                progress.ended += self.search(deadline).await?.ended;
-                progress.finished = self.filed_at(std::slice::from_ref(&order)).await? == [None];
-            }
+        if needs_search {
+            self.file(Schedule::Revocations, &order, time::now()).await?;
+        }
+        let mut progress = self.give_order(&order, deadline).await?;
+        if needs_search && progress.finished {
+            progress.ended += self.search(deadline).await?.ended;
+            progress.finished = self.filed_at(&[order]).await? == [None];
         }
         Ok(progress)
     }
