@@ -7,6 +7,8 @@ use sha2::{Digest, Sha256};
 use crate::time::Millis;
 
 const MAX_ID_BYTES: usize = 256;
+/// The first bit of a handle, which its creation time does not reach until the year 6429.
+const FOR_CLUSTER: Millis = 1 << 47;
 
 /// Has no `Display`, and its `Debug` hides it, so that it can't reach a log by accident.
 #[derive(Clone, PartialEq, Eq)]
@@ -52,7 +54,7 @@ impl Handle {
     /// A digest, so that edges which meet a Spring session at the same moment agree on its handle.
     /// One that is made `for_cluster` has its first bit set, and so has a [`Self::lot`].
     pub fn derive(id: &SessionId, created: Millis, spent: Option<&Handle>, for_cluster: bool) -> Self {
-        let created = created | Millis::from(for_cluster) << 47;
+        let created = if for_cluster { created | FOR_CLUSTER } else { created };
         let digest = Sha256::new()
             .chain_update("edge-session handle ")
             .chain_update(&id.0)
@@ -65,6 +67,11 @@ impl Handle {
     pub fn parse(text: &str) -> Option<Self> {
         let valid = text.len() == 32 && text.bytes().all(|b| b.is_ascii_hexdigit());
         valid.then(|| Self(text.to_owned()))
+    }
+
+    /// When the session was created.
+    pub fn created(&self) -> Millis {
+        self.0.get(..12).and_then(|digits| Millis::from_str_radix(digits, 16).ok()).unwrap_or(0) & !FOR_CLUSTER
     }
 
     /// A random byte, which chooses the session's shard of the ledger. Other handles all share one.

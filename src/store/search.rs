@@ -108,7 +108,7 @@ impl<H: Driver> Store<H> {
         let step = match Order::parse(&text) {
             Some(Order::Everyone) => {
                 let handles = self.handles(round.handle.as_deref(), STEP).await?;
-                let ended = self.revoke_recorded(&handles, &Order::Everyone, given).await?;
+                let ended = self.revoke_recorded(self.entries(&handles).await?, &Order::Everyone, given).await?;
                 round.handle = handles.last().filter(|_| handles.len() == STEP).map(Handle::as_str).map(Into::into);
                 Progress { ended, finished: round.handle.is_none() }
             }

@@ -33,6 +33,19 @@ impl<H: Driver> Store<H> {
         Ok(reply.iter().filter_map(|member| Handle::parse(member.text())).collect())
     }
 
+    /// The entries of some of the user's handles. A login that lost a race with an ending leaves a
+    /// handle with no record, and those are removed, unless the record may be on its way.
+    pub(super) async fn entries_of(&self, user: &str, handles: &[Handle]) -> Result<Vec<Entry>, Error> {
+        let entries = self.entries(handles).await?;
+        let recorded: BTreeSet<_> = entries.iter().map(|entry| &entry.record.handle).collect();
+        let is_dead = |handle: &&Handle| !recorded.contains(handle) && handle.created() < time::now() - time::MINUTE;
+        let dead: Vec<_> = handles.iter().filter(is_dead).collect();
+        if !dead.is_empty() {
+            self.send(self.ledger().drop_handles_of(user, &dead)).await?;
+        }
+        Ok(entries)
+    }
+
     /// Up to `count` of the ids that Spring's index lists under the user, and whether those are all.
     pub(super) async fn indexed_ids(&self, user: &str, count: usize) -> Result<(Vec<SessionId>, bool), Error> {
         let Some(index) = self.keys.principal(user) else {
@@ -50,7 +63,7 @@ impl<H: Driver> Store<H> {
     pub(super) async fn claimed_by(&self, user: &str, count: usize) -> Result<Claimed, Error> {
         let handles = self.handles_of(user, None, count).await?;
         let (mut ids, is_all) = self.indexed_ids(user, count).await?;
-        let mut sessions: Vec<_> = self.entries(&handles).await?.into_iter().filter_map(Entry::into_session).collect();
+        let mut sessions: Vec<_> = self.entries_of(user, &handles).await?.into_iter().filter_map(Entry::into_session).collect();
         let known: BTreeSet<_> = sessions.iter().map(|session| session.id.reveal()).collect();
         ids.retain(|id| !known.contains(id.reveal()));
         sessions.extend(self.hashes(&ids).await?.into_iter().filter_map(|hash| hash.ok()?));

@@ -93,7 +93,11 @@ impl Planner<'_> {
             commands.extend(self.event(&record, "login", None, at));
         }
         plan.add(Phase::Prepare, commands).when(Condition::Missing.on(&self.keys.record(&next.handle)));
-        self.join_user(plan, next);
+        plan.add(Phase::Prepare, self.join_user(next, true));
+        // A reader that came between the two, and found no record, may have taken the handle for a dead one.
+        if self.is_cluster() {
+            plan.add(Phase::Index, self.join_user(next, true));
+        }
     }
 
     /// Writes the record anew after a change of id, user or limit, with a `login` event if that is new.
@@ -111,7 +115,7 @@ impl Planner<'_> {
         }
         let left = self.leave_user(old).filter(|_| old.user != record.user);
         self.change_record(plan, self.unchanged(old, &[ID, LOGIN]), commands, left.into_iter().collect());
-        self.join_user(plan, next);
+        plan.add(Phase::Prepare, self.join_user(next, old.user != record.user));
     }
 
     /// Moves the time at which the session is due. That can go beside Spring's indexes, and needs no round trip of its own.
@@ -122,7 +126,7 @@ impl Planner<'_> {
         if before.touched() / DAY != next.accessed / DAY {
             commands.push(Command::expire(&key, self.retention(next)));
             plan.add(Phase::Guarded, vec![Command::expire(&self.keys.snapshot(&next.id), self.retention(next))]);
-            self.join_user(plan, next);
+            plan.add(Phase::Index, self.join_user(next, false));
         }
         if before.touched() / MINUTE != next.accessed / MINUTE {
             commands.extend(self.wake(&next.handle));
@@ -205,12 +209,14 @@ impl Planner<'_> {
         commands
     }
 
-    /// Lists the handle under its user before the login is written, so that no revocation can miss it.
-    fn join_user(&self, plan: &mut Plan, next: &Session) {
-        if let Some(key) = next.identity.user.as_ref().map(|user| self.keys.user(user)) {
-            let kept = Command::new("@outlast", &key, args![self.retention(next).to_string()]);
-            plan.add(Phase::Prepare, vec![Command::new("ZADD", &key, args!["0", next.handle.as_str()]), kept]);
-        }
+    /// Keeps the user's set for as long as the record. A handle that `is_new` to it must be added before
+    /// the login is written, so that no revocation can miss it.
+    fn join_user(&self, next: &Session, is_new: bool) -> Vec<Command> {
+        let Some(key) = next.identity.user.as_ref().map(|user| self.keys.user(user)) else {
+            return Vec::new();
+        };
+        let add = is_new.then(|| Command::new("ZADD", &key, args!["0", next.handle.as_str()]));
+        add.into_iter().chain([Command::new("@outlast", &key, args![self.retention(next).to_string()])]).collect()
     }
 
     fn unlist(&self, handle: &Handle) -> [Command; 2] {

@@ -113,7 +113,12 @@ impl Queries<'_> {
         Command::new("ZREVRANGEBYLEX", &self.0.user(user), newest_after(cursor, count))
     }
 
-    /// A shard's handles, likewise.
+    /// Removes handles from a user's.
+    pub fn drop_handles_of(&self, user: &str, handles: &[&Handle]) -> Command {
+        Command::new("ZREM", &self.0.user(user), handles.iter().map(|handle| handle.as_str().into()).collect())
+    }
+
+    /// A shard's handles from the newest down, starting after `cursor`.
     pub fn handles(&self, shard: Shard, cursor: Option<&str>, count: usize) -> Command {
         self.on("ZREVRANGEBYLEX", shard, name::HANDLES, newest_after(cursor, count))
     }

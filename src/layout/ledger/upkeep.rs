@@ -47,8 +47,8 @@ impl Planner<'_> {
     /// Moves a bookmark, unless someone else has moved it `from` there first.
     pub fn move_bookmark(&self, bookmark: Bookmark, from: &str, to: &str) -> Plan {
         let mut plan = Plan::new(self.keys.ledger(Shard::FIRST, name::STATS));
-        plan.guard.push(Condition::Fields(vec![(bookmark.field().into(), from.into())]).on(&plan.home));
-        plan.add(Phase::Guarded, vec![Command::new("HSET", &plan.home, args![bookmark.field(), to])]);
+        let is_there = Condition::Fields(vec![(bookmark.field().into(), from.into())]).on(&plan.home);
+        plan.add(Phase::Ledger, vec![Command::new("HSET", &plan.home, args![bookmark.field(), to])]).when(is_there);
         plan
     }
 
