@@ -113,7 +113,8 @@ impl<H: Driver> Store<H> {
                 }
                 Order::User(user) | Order::Others(user, _) => {
                     let mut handles = self.handles_of(user, cursor.as_ref().map(Handle::as_str), STEP).await?;
-                    progress.ended += self.revoke_recorded(self.entries_of(user, &handles).await?, order, given).await?;
+                    progress.ended +=
+                        self.revoke_recorded(self.entries_of(user, &handles).await?, order, given).await?;
                     (ledger_is_done, cursor) = (handles.len() < STEP, handles.pop());
                 }
             }
@@ -128,8 +129,7 @@ impl<H: Driver> Store<H> {
         order: &Order,
         given: Millis,
     ) -> Result<usize, Error> {
-        let (entries, unreadable): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|e| e.hash.is_ok());
+        let (entries, unreadable): (Vec<_>, Vec<_>) = entries.into_iter().partition(|e| e.hash.is_ok());
         let sessions = entries.into_iter().filter_map(Entry::into_session);
         let doomed: Vec<_> = sessions.filter(|session| self.is_live(session) && order.ends(given, session)).collect();
         let unreadable: Vec<_> = unreadable.into_iter().map(|entry| entry.record.handle).collect();

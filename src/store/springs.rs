@@ -99,7 +99,9 @@ impl<H: Driver> Store<H> {
                 for key in reply.iter().skip(1) {
                     if let Some((namespace, id)) = key.text().rsplit_once(":sessions:")
                         && let Some(id) = SessionId::parse(id)
-                        && (namespaces.len() < MAX_NAMESPACES || namespaces.contains_key(namespace) || namespace == self.config.store.namespace)
+                        && (namespaces.len() < MAX_NAMESPACES
+                            || namespaces.contains_key(namespace)
+                            || namespace == self.config.store.namespace)
                     {
                         let ids = namespaces.entry(namespace.to_owned()).or_default();
                         ids.extend((ids.len() < SESSIONS_A_NAMESPACE).then_some(id));

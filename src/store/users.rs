@@ -63,7 +63,8 @@ impl<H: Driver> Store<H> {
     pub(super) async fn claimed_by(&self, user: &str, count: usize) -> Result<Claimed, Error> {
         let handles = self.handles_of(user, None, count).await?;
         let (mut ids, is_all) = self.indexed_ids(user, count).await?;
-        let mut sessions: Vec<_> = self.entries_of(user, &handles).await?.into_iter().filter_map(Entry::into_session).collect();
+        let mut sessions: Vec<_> =
+            self.entries_of(user, &handles).await?.into_iter().filter_map(Entry::into_session).collect();
         let known: BTreeSet<_> = sessions.iter().map(|session| session.id.reveal()).collect();
         ids.retain(|id| !known.contains(id.reveal()));
         sessions.extend(self.hashes(&ids).await?.into_iter().filter_map(|hash| hash.ok()?));
