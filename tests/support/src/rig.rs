@@ -7,7 +7,8 @@ use std::thread;
 
 use serde_json::Value;
 
-use crate::{Browser, Edge, Redis, Request, Server, in_parallel};
+use crate::mode::{CLUSTER, SENTINEL};
+use crate::{Browser, Edge, Mode, Redis, Request, Server, in_parallel};
 
 pub const ADMIN_TOKEN: &str = "the-admin-token-of-the-tests";
 pub const SWEEP_TOKEN: &str = "the-sweep-token-of-the-tests";
@@ -15,74 +16,6 @@ pub const WEBHOOK_SECRET: &str = "whsec_dGhlIHdlYmhvb2sga2V5IG9mIHRoZSB0ZXN0cw==
 
 pub const LAYOUTS: [&str; 5] = ["indexed", "plain", "indexed-sorted", "reactive", "reactive-indexed"];
 const ENCODINGS: [&str; 3] = ["jdk", "json", "json-typed"];
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    /// spin.toml, with the reaper, on one Redis.
-    Whole,
-    /// deploy/hosted.toml, with a new instance for each request and no Redis trigger.
-    Hosted,
-    /// The middleware, round a component that relays to the origin.
-    Middleware,
-    /// On a cluster whose slots keep moving and whose masters keep failing over.
-    Cluster,
-    Sentinel,
-    /// The native server, with its reaper, on one Redis.
-    Native,
-    /// The same on the restless cluster.
-    NativeCluster,
-    NativeSentinel,
-}
-
-impl Mode {
-    pub fn current() -> Self {
-        match std::env::var("EDGE_MODE").unwrap_or_default().as_str() {
-            "" | "whole" => Self::Whole,
-            "hosted" => Self::Hosted,
-            "middleware" => Self::Middleware,
-            "cluster" => Self::Cluster,
-            "sentinel" => Self::Sentinel,
-            "native" => Self::Native,
-            "native-cluster" => Self::NativeCluster,
-            "native-sentinel" => Self::NativeSentinel,
-            other => panic!("EDGE_MODE={other} is not a mode"),
-        }
-    }
-
-    /// Whether the host is the native server.
-    pub fn is_native(self) -> bool {
-        matches!(self, Self::Native | Self::NativeCluster | Self::NativeSentinel)
-    }
-}
-
-static CLUSTER: LazyLock<Arc<Redis>> = LazyLock::new(|| {
-    let cluster = Arc::new(Redis::cluster());
-    let restless = Arc::clone(&cluster);
-    thread::spawn(move || {
-        let _abort = AbortOnPanic;
-        for round in 0.. {
-            let keys: Vec<_> = restless.keys_by_master("*:sessions:*").into_values().flatten().collect();
-            let some = keys.iter().skip(round % 7).step_by(keys.len() / 20 + 1).map(String::as_str);
-            let shards = restless.keys_by_master("*}:due").into_values().flatten().collect::<Vec<_>>();
-            let shard = shards.get(round % shards.len().max(1)).map(String::as_str);
-            some.chain(["{edge}"]).chain(shard).for_each(|key| restless.move_slot_of(key, || {}));
-            restless.swap_roles(round);
-            thread::sleep(std::time::Duration::from_secs(1));
-        }
-    });
-    cluster
-});
-
-/// Tests must not pass on a cluster that has quietly come to rest.
-struct AbortOnPanic;
-
-impl Drop for AbortOnPanic {
-    fn drop(&mut self) {
-        std::process::abort();
-    }
-}
-
-static SENTINEL: LazyLock<Arc<Redis>> = LazyLock::new(|| Arc::new(Redis::sentinel()));
 
 #[derive(Clone)]
 pub struct Setup {
@@ -140,8 +73,8 @@ impl Setup {
     }
 
     pub fn start(self) -> Rig {
-        let (Self { layout, encoding, has_reaper, flags, .. }, (redis, namespace, origin, variables)) =
-            (self.clone(), self.surroundings());
+        let (redis, namespace, origin, variables) = self.clone().surroundings();
+        let Self { layout, encoding, has_reaper, flags, .. } = self;
         let edge = start_edge(&variables, has_reaper, flags.as_deref());
         Rig { edge, redis, origin, layout, encoding, namespace, variables, has_reaper, flags }
     }
