@@ -9,7 +9,7 @@ use http::header::{CONNECTION, TRAILER};
 use http::{HeaderMap, HeaderName};
 
 /// Headers on cookies, caching, redirects and framing, which mean nothing after a body.
-const FOR_HEADS: [&str; 14] = [
+const FOR_HEADS: [&str; 16] = [
     "content-length",
     "content-location",
     "cookie",
@@ -24,6 +24,8 @@ const FOR_HEADS: [&str; 14] = [
     "vary",
     "via",
     "www-authenticate",
+    "x-litespeed-vary",
+    "x-varnish-ttl",
 ];
 
 /// Drops the whole announcement if it names a header that may not trail. For heads that the core has yet to see.
