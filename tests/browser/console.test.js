@@ -193,7 +193,7 @@ test("the doctor puts a wrong namespace first, with TOML that can be pasted", as
   const app = await startApp(t);
   const config = '[store]\nnamespace = "other"\nlayout = "plain"\nencoding = "json"\n';
   const neighbour = await app.stack.addEdge({ origin: app.origin, config, manifest: "deploy/hosted.toml" });
-  assert.ok((await fetch(neighbour.url, { headers: { "x-update": '{"set":{"a":1}}' } })).ok);
+  assert.ok((await fetch(neighbour.url, { headers: { "x-update": '{"set":{"a":[1]}}' } })).ok);
   const page = await app.openConsole();
   await openTab(page, "Doctor");
   assert.match(await page.getByRole("tabpanel").getByRole("heading").textContent(), /^1 error and/);
