@@ -56,8 +56,9 @@ fn a_session_that_someone_else_made_and_changed_is_told_of() {
         rig.put(id, "sessionAttr:cart", &encoding.encode(&json!([7])).unwrap());
         browser.update(json!({"set": {"b": 1}}));
         // The ledger hears of the cart beside that request, which on a busy machine takes over a second.
-        let record = rig.key(&format!("{{edge}}:session:{}", handles[0]));
-        edge_support::eventually("the ledger has the cart", || rig.redis.run("HEXISTS", (&record, "sessionAttr:cart")));
+        let snapshot = rig.key(&rig.keys(&format!("edge:snapshot:*{id}*"))[0]);
+        let has_cart = || String::from_utf8_lossy(&rig.redis.run::<Vec<u8>>("GET", &snapshot)).contains("cart");
+        edge_support::eventually("the snapshot has the cart", has_cart);
         browser.update(json!({"timeout": 1}));
         let ending = rig.await_ending(&handles[0]);
         assert_eq!(ending["data"], json!({"cart": [7], "b": 1}));
