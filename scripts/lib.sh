@@ -49,6 +49,12 @@ need_python() {
   cp "$requirements" "$venv/requirements.txt"
 }
 
+# need_conda NAME PACKAGE...: installs packages from conda-forge in target/NAME.
+need_conda() {
+  has micromamba || die "please install micromamba: https://mamba.readthedocs.io"
+  [[ -d target/$1 ]] || micromamba create --quiet --yes --prefix "$PWD/target/$1" --channel conda-forge "${@:2}"
+}
+
 # Installs the locked packages of a directory with a package.json.
 need_node() {
   need npm nodejs npm

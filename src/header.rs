@@ -35,9 +35,17 @@ pub fn never_forwarded(name: &str) -> bool {
     is_hop_by_hop(name) || name == "host" || name == "proxy" || is_ours(name) || starts_like(name, "spin-")
 }
 
+fn plain(byte: u8) -> u8 {
+    if byte.is_ascii_alphanumeric() { byte.to_ascii_lowercase() } else { b'-' }
+}
+
+/// The one spelling of all the names that some server would read as this one.
+pub fn plain_form(name: &str) -> String {
+    name.bytes().map(plain).map(char::from).collect()
+}
+
 /// Whether some server would read `name` as starting with `prefix`.
 pub fn starts_like(name: &str, prefix: &str) -> bool {
-    let plain = |byte: u8| if byte.is_ascii_alphanumeric() { byte.to_ascii_lowercase() } else { b'-' };
     name.len() >= prefix.len() && name.bytes().zip(prefix.bytes()).all(|(a, b)| plain(a) == plain(b))
 }
 

@@ -7,6 +7,11 @@ use crate::time::Millis;
 pub trait Host: redis::Driver {
     /// Sends a small request, such as a webhook, and gives the status of the answer.
     fn fetch(request: http::Request<Vec<u8>>, timeout: Millis) -> impl Future<Output = Result<u16, SendError>>;
+
+    /// What the host has counted of its requests, in Prometheus's text format. Instances on Spin count nothing.
+    fn metrics() -> String {
+        String::new()
+    }
 }
 
 /// Why a request got no response. The texts hold no path, since they are logged.

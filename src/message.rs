@@ -1,7 +1,8 @@
 //! Requests' heads and the edge's own replies, in the `http` crate's types.
 
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, IntoHeaderName, X_CONTENT_TYPE_OPTIONS};
+use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, IntoHeaderName, X_CONTENT_TYPE_OPTIONS};
 use http::{Method, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::header::Headers;
@@ -17,6 +18,13 @@ pub fn target(head: &Head) -> &str {
     head.uri.path_and_query().map_or("/", |target| target.as_str())
 }
 
+/// A path that no browser reads as another host, as they do `//host` and `/\host`. They also skip
+/// tabs and line breaks.
+pub fn on_this_host(target: &str) -> String {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'\\');
+    format!("/{}", utf8_percent_encode(target.trim_start_matches('/'), ESCAPED))
+}
+
 /// The first query parameter of this name, decoded.
 pub fn query(head: &Head, name: &str) -> Option<String> {
     let found = form_urlencoded::parse(head.uri.query()?.as_bytes()).find(|(key, _)| key == name);
@@ -26,6 +34,16 @@ pub fn query(head: &Head, name: &str) -> Option<String> {
 /// Whether the method promises to change nothing.
 pub fn is_safe(method: &Method) -> bool {
     matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
+}
+
+/// Whether a person will see the answer as a page. A service worker that passes a navigation on
+/// changes its mode to `same-origin`, and over plain HTTP browsers tell no mode.
+pub fn is_navigation(head: &Head) -> bool {
+    match head.headers.text("sec-fetch-mode") {
+        Some("navigate") => true,
+        Some("same-origin") | None => head.headers.items(ACCEPT).any(|kind| kind.starts_with("text/html")),
+        Some(_) => false,
+    }
 }
 
 /// A reply with no body.

@@ -68,6 +68,11 @@ impl Kind {
         }
     }
 
+    /// The end of its `type`.
+    pub fn name(self) -> &'static str {
+        self.facts().1
+    }
+
     /// A problem of this kind.
     pub fn because(self, detail: impl Display) -> Problem {
         Problem { kind: self, detail: detail.to_string() }
@@ -92,7 +97,7 @@ impl Problem {
         }
     }
 
-    /// Logs the problem and gives the response for it.
+    /// Logs the problem and gives the response for it, which has the [`Kind`] among its extensions.
     pub fn report(self) -> Reply {
         self.log();
         let (status, name, title) = self.kind.facts();
@@ -102,7 +107,8 @@ impl Problem {
             "status": status.as_u16(),
             "detail": self.detail,
         });
-        let reply = message::reply(status, "application/problem+json", body.to_string());
+        let mut reply = message::reply(status, "application/problem+json", body.to_string());
+        reply.extensions_mut().insert(self.kind);
         match self.kind {
             Kind::StoreUnavailable | Kind::OriginBusy | Kind::Overloaded => reply.with(RETRY_AFTER, "1"),
             Kind::Unauthorized => reply.with(WWW_AUTHENTICATE, "Bearer"),

@@ -19,6 +19,7 @@ spec:
   executor: containerd-shim-spin
   replicas: 3
   checks:
+    # `health` fails on a wrong setting, which stops a rollout.
     # Not `ready`: a Redis outage would take every pod out, and routes that need no session with them.
     readiness:
       httpGet: { path: /.edge-session/health }

@@ -9,8 +9,10 @@ use std::rc::Rc;
 
 use edge_session::config::{Config, Variables};
 use edge_session::host::{Host, SendError};
+use edge_session::proxy::gateway::{self, Dialect};
 use edge_session::proxy::set_cookie::SetCookie;
 use edge_session::proxy::{Admission, Connection, Edge, Next};
+use edge_session::reception::Reception;
 use edge_session::redis::{self, Driver, Value};
 use edge_session::runtime::Runtime;
 use edge_session::session::attribute::Fields;
@@ -20,7 +22,8 @@ use futures::FutureExt;
 use http::{HeaderName, HeaderValue};
 
 const SETTINGS: &str = "proxy.trusted_proxies = ['10.0.0.0/8']\n[[route]]\nprefix = '/v'\nvault = ['sid']\n\
-    [[route]]\nprefix = '/g'\nrequire = 'login'\nlogin_url = '/login'";
+    [[route]]\nprefix = '/g'\nrequire = 'login'\nlogin_url = '/login'\n\
+    [[route]]\nprefix = '/s/t'\nstrip_prefix = true\n[[route]]\nhost = '*.h'\nmethods = ['PUT']\nrequire = 'login'";
 
 struct Idle;
 
@@ -68,6 +71,9 @@ async fn exchange(edge: &Edge<Idle>, input: &[u8]) {
         headers.extend(name.zip(sides.next().and_then(|value| HeaderValue::from_bytes(value).ok())));
     }
     let connection = Connection { peer: "10.0.0.1".parse().ok(), https: false };
+    let reception = Reception::open(&request, connection.peer, Some(edge.config()));
+    let answer = reception.present(gateway::check(edge, &request, Dialect::Nginx).await);
+    assert!(!answer.headers().contains_key("edge-session") && !answer.body().windows(7).any(|text| text == b"<script"));
     if let Admission::Forward(forward, mut ticket) = edge.admit(request, connection).await {
         assert!(!forward.head.headers.contains_key("edge-session") && forward.head.uri.path().starts_with("/b/"));
         if ticket.finish(&mut response).await.is_none() {
@@ -80,5 +86,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     thread_local!(static EDGE: Edge<Idle> = edge());
     EDGE.with(|edge| exchange(edge, bytes).now_or_never());
     SetCookie::parse(bytes).map(|cookie| cookie.expiry(1));
+    let _ = str::from_utf8(bytes).map(edge_session::store::Cursor::parse);
+    edge_session::layout::ledger::Snapshot::read(bytes);
     Encodings::detect(&Fields::from([("sessionAttr:a".into(), bytes.to_vec())]), edge_session::codec::Encoding::Jdk);
 });

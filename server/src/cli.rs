@@ -7,7 +7,7 @@ use clap::{Args, Parser};
 
 const VARIABLES: &str = "\
 Variables come from EDGE_SESSION_<NAME>, or from the file that EDGE_SESSION_<NAME>_FILE names:
-ORIGIN, REDIS_URL, CONFIG, ORIGIN_SECRET, SIGNING_KEY, ADMIN_TOKEN, SWEEP_TOKEN and WEBHOOK_SECRET.";
+ORIGIN, REDIS_URL, CONFIG, ORIGIN_SECRET, SIGNING_KEY, ADMIN_TOKEN, SWEEP_TOKEN, GATEWAY_TOKEN and WEBHOOK_SECRET.";
 
 /// Spring Session at the edge: sessions in Redis for origins in any language
 #[derive(Parser)]
@@ -16,8 +16,8 @@ pub enum Command {
     /// Run the proxy, the operator's API and the reaper
     #[command(after_help = VARIABLES)]
     Serve(Options),
-    /// Check the settings that `serve` would use, and connect to nothing
-    Check(Options),
+    /// Check a config file and the variables that are set, and connect to nothing
+    Check(CheckOptions),
     /// Compare the settings with what Redis holds, and try each origin
     Doctor(Sources),
     /// End the sessions that are due, send the webhooks that are due, and exit
@@ -36,6 +36,16 @@ pub struct Sources {
     /// The settings, in TOML
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+}
+
+/// The flags of `check`.
+#[derive(Args)]
+pub struct CheckOptions {
+    #[command(flatten)]
+    pub options: Options,
+    /// Also refuse the settings that Spin can't honour
+    #[arg(long)]
+    pub for_spin: bool,
 }
 
 /// The flags of `serve`.

@@ -11,7 +11,7 @@ use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 
-use crate::origin;
+use crate::{metrics, origin};
 
 thread_local! {
     /// The work that a drain waits for: connections, requests, tunnels, and the core's touches.
@@ -34,6 +34,10 @@ impl Runtime for Native {
 impl Host for Native {
     async fn fetch(request: http::Request<Vec<u8>>, timeout: Millis) -> Result<u16, SendError> {
         origin::fetch(request, duration(timeout)).await
+    }
+
+    fn metrics() -> String {
+        metrics::text()
     }
 }
 

@@ -12,6 +12,7 @@ mod cli;
 mod client;
 mod host;
 mod limits;
+mod metrics;
 mod origin;
 mod proxy;
 mod reaper;
@@ -33,7 +34,7 @@ use edge_session::store::Store;
 use edge_session::{admin, log};
 use serde_json::json;
 
-use self::cli::Command;
+use self::cli::{CheckOptions, Command};
 use self::host::Native;
 
 #[global_allocator]
@@ -56,14 +57,29 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(options) => serve::run(options)?,
-        Command::Check(options) => {
-            serve::check(&options)?;
-            writeln!(stdout(), "The settings are valid.")?;
-        }
+        Command::Check(options) => check(&options)?,
         Command::Doctor(sources) => return host::runtime()?.block_on(doctor(Config::parse(sources.read()?)?)),
         Command::Sweep(sources) => host::runtime()?.block_on(sweep(Config::parse(sources.read()?)?))?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A file is often judged away from its deployment, so a variable that is not set is named, and is no mistake.
+fn check(CheckOptions { options, for_spin }: &CheckOptions) -> anyhow::Result<()> {
+    let config = Config::parse(options.sources.read()?)?;
+    if *for_spin {
+        config.ensure_fit_for_spin()?;
+    }
+    admin::check_secrets(&config.variables)?;
+    if !config.variables.webhook_secret.is_empty() {
+        webhook::key(&config.variables.webhook_secret)?;
+    }
+    options.acceptor()?;
+    match admin::check_variables(&config) {
+        Ok(()) => writeln!(stdout(), "The settings are valid.")?,
+        Err(missing) => writeln!(stdout(), "The settings are valid. To serve, {missing}.")?,
+    }
+    Ok(())
 }
 
 /// Prints each finding. Fails if one is an error.

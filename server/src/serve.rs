@@ -32,17 +32,19 @@ use crate::origin::Pending;
 use crate::worker::{Shared, Worker};
 use crate::{host, limits, reaper, socket, tls};
 
-/// Reads and checks all that the server starts from.
-pub fn check(options: &Options) -> Result<(Config, Option<TlsAcceptor>)> {
-    let config = Config::parse(options.sources.read()?)?;
-    admin::check_variables(&config)?;
-    let files = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
-    Ok((config, files.map(|(chain, key)| tls::acceptor(chain, key)).transpose()?))
+impl Options {
+    /// The certificate and its key, if the flags name them.
+    pub fn acceptor(&self) -> Result<Option<TlsAcceptor>> {
+        let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+        files.map(|(chain, key)| tls::acceptor(chain, key)).transpose()
+    }
 }
 
 /// Serves until a signal, and then drains.
 pub fn run(options: Options) -> Result<()> {
-    let (config, tls) = check(&options)?;
+    let config = Config::parse(options.sources.read()?)?;
+    admin::check_variables(&config)?;
+    let tls = options.acceptor()?;
     let cores = || thread::available_parallelism().map_or(1, usize::from);
     let threads = options.threads.map_or_else(cores, |threads| threads.get().into());
     let connections = limits::fit_connections(options.max_connections.get() as usize, threads);

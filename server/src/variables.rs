@@ -29,6 +29,7 @@ impl Sources {
             admin_token: variable("ADMIN_TOKEN")?,
             sweep_token: variable("SWEEP_TOKEN")?,
             webhook_secret: variable("WEBHOOK_SECRET")?,
+            gateway_token: variable("GATEWAY_TOKEN")?,
         })
     }
 }

@@ -3,6 +3,8 @@
 //! Each request is a task of its own. So its origin's update is stored even if the client has left,
 //! and a panic costs that request alone.
 
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,7 +15,9 @@ use edge_session::config::{self, Config, Variables};
 use edge_session::message::{Reply, With};
 use edge_session::problem::Kind;
 use edge_session::proxy::{Connection, Edge, Next};
+use edge_session::reception::Reception;
 use edge_session::store::Store;
+use futures::FutureExt;
 use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body_util::{BodyExt, Limited};
@@ -27,10 +31,8 @@ use crate::client::{Busy, Port};
 use crate::host::{self, Native};
 use crate::origin::Pending;
 use crate::socket::Watches;
-use crate::{limits, proxy};
+use crate::{limits, metrics, proxy};
 
-/// What `--admin-listen` leaves on the public port: load balancers and origins ask for these with no token.
-const PUBLIC_ROUTES: [&str; 3] = ["/health", "/ready", "/jwks.json"];
 /// An idle connection is left open for this long after its port has closed, in case a request is on its way.
 const LAST_CALL: Duration = Duration::from_secs(1);
 
@@ -78,11 +80,20 @@ impl Worker {
         busy: Busy,
     ) -> Response<Body> {
         let (is_head, version, worker) = (request.method() == Method::HEAD, request.version(), Rc::clone(&self));
-        let mut response = isolated(async move {
-            let outcome = worker.route(request, port, connection).await;
-            outcome.unwrap_or_else(|reply| own(reply, is_head)).map(|body| body.holding(busy))
-        })
-        .await;
+        let task = host::spawn(async move {
+            let (head, body) = request.into_parts();
+            let reception = Reception::open(&head, connection.peer, Some(worker.edge.config()));
+            let outcome =
+                reception.attend(pin!(isolated(worker.route(Request::from_parts(head, body), port, connection)))).await;
+            let (mut head, body) = outcome.unwrap_or_else(|reply| own(reception.present(reply), is_head)).into_parts();
+            let summary = reception.close(&mut head);
+            // With no token nobody could read them.
+            if !worker.shared.variables.admin_token.is_empty() {
+                metrics::count(head.status, &summary);
+            }
+            Response::from_parts(head, body.holding(busy))
+        });
+        let mut response = task.await.unwrap_or_else(|_| own(bug(), is_head));
         if self.is_stopping() && version < Version::HTTP_2 && response.status() != StatusCode::SWITCHING_PROTOCOLS {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
@@ -96,25 +107,25 @@ impl Worker {
         connection: Connection,
     ) -> Result<Response<Body>, Reply> {
         let route = request.uri().path().strip_prefix("/.edge-session");
-        let is_hidden = |route| port == Port::Public && self.shared.has_admin_port && !PUBLIC_ROUTES.contains(&route);
+        let is_hidden = |route| port == Port::Public && self.shared.has_admin_port && !admin::is_public(route);
         let problem = match route.filter(|route| route.is_empty() || route.starts_with('/')) {
             None if port == Port::Public => return proxy::forward(self, request, connection).await,
             None => Kind::NotFound.because("this port serves only /.edge-session/"),
             Some(route) if is_hidden(route) => Kind::NotFound.because("this port does not serve that route"),
             Some("/ready") if self.is_stopping() => Kind::Stopping.because("it takes no more traffic"),
             // Boxed, so that the future of each proxied request is not as large as this one.
-            Some(_) => return Err(Box::pin(self.administer(request)).await),
+            Some(_) => return Err(Box::pin(self.administer(request, connection)).await),
         };
         Err(problem.report())
     }
 
-    async fn administer(&self, request: Request<Incoming>) -> Reply {
+    async fn administer(&self, request: Request<Incoming>, connection: Connection) -> Reply {
         let (head, body) = request.into_parts();
         let read = async |limit| {
             let collected = timeout(limits::ADMIN_BODY_TIME, Limited::new(body, limit).collect()).await;
             Some(collected.ok()?.ok()?.to_bytes().into())
         };
-        admin::handle(Ok(Rc::clone(&self.store)), &head, read).await
+        admin::handle(Ok(Rc::clone(&self.store)), &head, connection, read).await
     }
 
     fn is_stopping(&self) -> bool {
@@ -131,9 +142,13 @@ pub fn own(reply: Reply, is_head: bool) -> Response<Body> {
     }
 }
 
-async fn isolated(work: impl Future<Output = Response<Body>> + 'static) -> Response<Body> {
-    let failed = |_| Kind::Internal.because("this is a bug in edge-session; its log has the place").report();
-    host::spawn(work).await.unwrap_or_else(|panic| failed(panic).map(Body::from))
+/// Catches a panic while the request's id is still at hand, so that the log and the answer have it.
+fn isolated<T>(work: impl Future<Output = Result<T, Reply>>) -> impl Future<Output = Result<T, Reply>> {
+    AssertUnwindSafe(work).catch_unwind().map(|outcome| outcome.unwrap_or_else(|_| Err(bug())))
+}
+
+fn bug() -> Reply {
+    Kind::Internal.because("this is a bug in edge-session; its log has the place").report()
 }
 
 #[cfg(test)]
@@ -142,17 +157,18 @@ mod tests {
 
     #[test]
     fn a_panic_costs_one_request() {
-        let statuses = host::runtime().unwrap().block_on(async {
+        let outcomes = host::runtime().unwrap().block_on(async {
             let (go_on, wait) = tokio::sync::oneshot::channel::<()>();
-            let neighbour = isolated(async { wait.await.map(|()| Response::default()).unwrap() });
+            let neighbour = isolated(async { wait.await.map_err(|_| Reply::default()) });
             let faulty = async {
-                let response = isolated(async { panic!("a bug") }).await;
+                let outcome = isolated(async { panic!("a bug") }).await;
                 go_on.send(()).unwrap();
-                response
+                outcome
             };
             let (neighbour, faulty) = tokio::join!(neighbour, faulty);
-            [faulty, neighbour, isolated(async { Response::default() }).await].map(|response| response.status())
+            [faulty, neighbour, isolated(async { Ok(()) }).await]
+                .map(|outcome| outcome.map_err(|reply| reply.status().as_u16()))
         });
-        assert_eq!(statuses, [500, 200, 200]);
+        assert_eq!(outcomes, [Err(500), Ok(()), Ok(())]);
     }
 }

@@ -8,11 +8,14 @@ use crate::config::{self, Variables};
 use crate::header::Headers;
 use crate::message::{self, Head, Reply, With};
 use crate::problem::{Kind, Problem};
+use crate::proxy::gateway;
 
 const MIN_TOKEN_CHARS: usize = 16;
 
 pub fn check_tokens(variables: &Variables) -> Result<(), config::Error> {
-    for (name, token) in [("admin_token", &variables.admin_token), ("sweep_token", &variables.sweep_token)] {
+    let Variables { admin_token, sweep_token, gateway_token, .. } = variables;
+    for (name, token) in [("admin_token", admin_token), ("sweep_token", sweep_token), ("gateway_token", gateway_token)]
+    {
         if (1..MIN_TOKEN_CHARS).contains(&token.chars().count()) {
             return Err(config::variable(name, &format!("at least {MIN_TOKEN_CHARS} characters long")));
         }
@@ -45,6 +48,16 @@ pub fn authorize_sweep(variables: &Variables, request: &Head) -> Result<(), Prob
             | matches(bearer(request), &variables.sweep_token)
             | matches(bearer(request), &variables.admin_token),
     )
+}
+
+/// The client's own `Authorization` comes with a gateway's check, so this token has a header to itself.
+pub fn authorize_gateway(variables: &Variables, request: &Head) -> Result<(), Problem> {
+    if variables.gateway_token.is_empty() {
+        return Err(Kind::NotFound.because("this route is off until gateway_token is set"));
+    }
+    check_tokens(variables)?;
+    let is_right = matches(request.headers.text(gateway::TOKEN), &variables.gateway_token);
+    is_right.then_some(()).ok_or_else(|| Kind::Unauthorized.because("send the gateway_token in Edge-Session-Gateway"))
 }
 
 pub fn preflight() -> Reply {

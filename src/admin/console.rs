@@ -23,6 +23,7 @@ const SCRIPT: &str = concat!(
     include_str!("console/detail.js"),
     include_str!("console/sessions.js"),
     include_str!("console/events.js"),
+    include_str!("console/webhooks.js"),
     include_str!("console/doctor.js"),
     include_str!("console/main.js"),
 );

@@ -10,12 +10,24 @@ use crate::host::Host;
 use crate::layout::ledger::queries::EVENT_TYPES;
 use crate::message::{self, Reply};
 use crate::problem::Problem;
-use crate::store::Store;
+use crate::store::{Figures, Store};
 use crate::time::{self, DAY, Millis};
 
-/// The figures in Prometheus's text format.
+/// The host's metrics and the figures in Redis, in Prometheus's text format.
 pub async fn prometheus<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
-    let figures = store.figures().await?;
+    let (mut text, figures) = (H::metrics(), store.figures().await);
+    let (name, is_up) = ("edge_session_store_up", u8::from(figures.is_ok()));
+    match figures {
+        Ok(figures) => text += &as_text(&figures),
+        Err(error) if text.is_empty() => return Err(error.into()),
+        // A host's own are needed most while Redis is down.
+        Err(error) => error.log(),
+    }
+    let _ = writeln!(text, "# HELP {name} Whether Redis answered this scrape.\n# TYPE {name} gauge\n{name} {is_up}");
+    Ok(message::reply(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", text))
+}
+
+fn as_text(figures: &Figures) -> String {
     let seconds = |length: Millis| length as f64 / 1000.0;
     let gauges = [
         ("live_sessions", "Sessions that the edge has seen and that are not past their time.", figures.live as f64),
@@ -23,6 +35,12 @@ pub async fn prometheus<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
         ("sweep_lag_seconds", "How long the oldest overdue session has waited.", seconds(figures.sweep_lag)),
         ("last_sweep_timestamp_seconds", "When the last sweep began.", seconds(figures.swept_at.unwrap_or(0))),
         ("pending_webhooks", "Events not yet delivered, retries included.", figures.webhooks_pending as f64),
+        ("failing_webhooks", "Waiting deliveries that have failed at least once.", figures.webhooks_failing as f64),
+        (
+            "webhook_next_attempt_timestamp_seconds",
+            "When a delivery is next due.",
+            seconds(figures.webhook_next_attempt.unwrap_or(0)),
+        ),
         ("webhook_lag_seconds", "How long the oldest due delivery has waited.", seconds(figures.webhook_lag)),
         ("pending_revocations", "Logouts that were ordered and have not finished.", figures.revocations_pending as f64),
         ("failed_webhooks", "Deliveries that were given up on and are still kept.", figures.webhooks_failed as f64),
@@ -32,6 +50,13 @@ pub async fn prometheus<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
         let name = format!("edge_session_{name}");
         let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge\n{name} {value}");
     }
+    if let Some(cause) = &figures.webhook_error {
+        let (name, cause) = ("edge_session_webhook_error_info", cause.replace(['"', '\\', '\n'], " "));
+        let _ = writeln!(
+            text,
+            "# HELP {name} Why the last attempt failed.\n# TYPE {name} gauge\n{name}{{cause=\"{cause}\"}} 1"
+        );
+    }
     let (name, dropped) = ("edge_session_dropped_webhooks_total", figures.webhooks_dropped);
     let _ =
         writeln!(text, "# HELP {name} Events not queued, as too many waited.\n# TYPE {name} counter\n{name} {dropped}");
@@ -40,7 +65,7 @@ pub async fn prometheus<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
     for (kind, count) in EVENT_TYPES.iter().zip(figures.events) {
         let _ = writeln!(text, "{name}{{type=\"{kind}\"}} {count}");
     }
-    Ok(message::reply(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", text))
+    text
 }
 
 /// The figures, and the events of each minute of the last day that had any.

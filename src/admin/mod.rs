@@ -1,6 +1,6 @@
-//! The operator's routes under `/.edge-session/`. `openapi.json` describes them.
+//! The routes under `/.edge-session/`. `openapi.json` describes them.
 //!
-//! Only a bearer token opens them, never a cookie. No reply holds a session id, and none holds
+//! Only a bearer token opens the operator's, never a cookie. No reply holds a session id, and none holds
 //! Spring's credentials, because reserved attributes are never shown.
 
 mod access;
@@ -8,9 +8,9 @@ mod console;
 mod doctor;
 mod metrics;
 mod page;
-mod sample;
 mod sessions;
 mod streams;
+mod webhooks;
 
 use std::rc::Rc;
 
@@ -19,42 +19,70 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 pub use self::doctor::examine;
-use crate::config::{self, Config};
+use crate::config::{self, Config, Variables};
 use crate::events::{self, webhook};
 use crate::host::Host;
 use crate::layout::ledger::queries::Stream;
 use crate::message::{self, Head, Reply, With};
 use crate::problem::{Kind, Problem};
-use crate::proxy::signing;
+use crate::proxy::gateway::{self, Dialect};
+use crate::proxy::{Connection, Edge, Next, browser_routes, signing};
 use crate::store::Store;
+
+/// Whether a route is for others than the operator: load balancers, origins, browsers and gateways.
+/// `route` is the path after `/.edge-session`.
+pub fn is_public(route: &str) -> bool {
+    ["/health", "/ready", "/jwks.json", "/me", "/logout"].contains(&route) || route.starts_with("/check/")
+}
 
 /// `body` reads the request's body, or gives None if it is longer than the limit given.
 pub async fn handle<H: Host>(
     store: Result<Rc<Store<H>>, Problem>,
     request: &Head,
+    connection: Connection,
     body: impl AsyncFnOnce(usize) -> Option<Vec<u8>>,
 ) -> Reply {
-    let reply = route(store, request, body).await.unwrap_or_else(Problem::report);
+    let route = request.uri.path().strip_prefix("/.edge-session").unwrap_or_default();
+    let reply = answer(store, request, connection, body).await.unwrap_or_else(Problem::report);
     // The console runs in a sandbox, so to the browser each of its calls is from another origin.
-    match request.method == "OPTIONS" || request.headers.contains_key("authorization") {
-        true => reply.with("access-control-allow-origin", "*"),
+    match !is_public(route) && (request.method == "OPTIONS" || request.headers.contains_key("authorization")) {
+        true => reply.with("access-control-allow-origin", "*").with("access-control-expose-headers", "date"),
         false => reply,
     }
 }
 
-async fn route<H: Host>(
+async fn answer<H: Host>(
     store: Result<Rc<Store<H>>, Problem>,
     request: &Head,
+    connection: Connection,
     body: impl AsyncFnOnce(usize) -> Option<Vec<u8>>,
 ) -> Result<Reply, Problem> {
     let path: Vec<_> = request.uri.path().split('/').skip(2).collect();
     let method = if request.method == "HEAD" { "GET" } else { request.method.as_str() };
-    if (method, &path[..]) == ("GET", &["health"]) {
-        return Ok(message::json(&json!({"status": "ok"})));
-    }
-    let store = &*store?;
-    let variables = &store.config.variables;
+    let shared = match (store, method, &path[..]) {
+        // Under broken settings the console still opens, and its first call shows the mistake.
+        (Err(_), "GET", ["console"]) => return Ok(console::page()),
+        (Err(_), "OPTIONS", _) => return Ok(access::preflight()),
+        (store, ..) => store?,
+    };
+    let (store, variables) = (&*shared, &shared.config.variables);
     match (method, &path[..]) {
+        ("GET", ["health"]) => {
+            check_variables(&store.config)?;
+            return Ok(message::json(&json!({"status": "ok"})));
+        }
+        (_, ["me" | "logout"]) if !store.config.session.browser_routes => {
+            return Err(Kind::NotFound.because("this route is off until session.browser_routes is set"));
+        }
+        ("GET", ["me"]) => return Box::pin(browser_routes::me(store, request, connection)).await,
+        ("POST", ["logout"]) => return Box::pin(browser_routes::log_out(store, request, connection)).await,
+        (_, ["me" | "logout"]) => return refuse(&path),
+        (_, ["check", dialect @ ("forward-auth" | "nginx")]) => {
+            access::authorize_gateway(variables, request)?;
+            let dialect = if *dialect == "nginx" { Dialect::Nginx } else { Dialect::ForwardAuth };
+            return Ok(gateway::check(&Edge::new(Rc::clone(&shared), Next::Gateway)?, request, dialect).await);
+        }
+        ("GET", ["console", ""]) => return Ok(message::empty(StatusCode::FOUND).with("location", "../console")),
         ("GET", ["ready"]) => return ready(store).await,
         ("GET", ["jwks.json"]) if !variables.signing_key.is_empty() => {
             let keys = message::json(&signing::jwks(&variables.signing_key)?);
@@ -81,6 +109,12 @@ async fn route<H: Host>(
         ("POST", ["revoke-all"]) => sessions::log_out(store, None).await?,
         ("GET", ["events"]) => streams::page(store, Stream::Events, "events", request).await?,
         ("GET", ["webhooks", "failed"]) => streams::page(store, Stream::FailedDeliveries, "failures", request).await?,
+        ("GET", ["webhooks", "pending"]) => webhooks::pending(store, request).await?,
+        ("POST", ["webhooks", "retry"]) => webhooks::retry(store).await?,
+        ("DELETE", ["webhooks", "failed"]) => {
+            store.forget_failures().await?;
+            return Ok(message::empty(StatusCode::NO_CONTENT));
+        }
         ("GET", ["stats"]) => metrics::stats(store).await?,
         ("GET", ["metrics"]) => return metrics::prometheus(store).await,
         ("GET", ["doctor"]) => doctor::examine(store).await,
@@ -95,11 +129,11 @@ async fn route<H: Host>(
 fn refuse(path: &[&str]) -> Result<Reply, Problem> {
     let allowed = match path {
         ["sweep"] => "GET, POST",
-        ["revoke-all"] => "POST",
+        ["revoke-all" | "logout"] | ["webhooks", "retry"] => "POST",
         ["sessions", _] => "GET, PATCH, DELETE",
-        ["users", _, "sessions"] => "GET, DELETE",
-        ["webhooks", "failed"] | ["sessions" | "events" | "stats" | "metrics" | "doctor"] => "GET",
-        ["openapi.json" | "health" | "ready" | "console"] => "GET",
+        ["users", _, "sessions"] | ["webhooks", "failed"] => "GET, DELETE",
+        ["webhooks", "pending"] | ["sessions" | "events" | "stats" | "metrics" | "doctor"] => "GET",
+        ["openapi.json" | "health" | "ready" | "console" | "me"] => "GET",
         _ => return Err(Kind::NotFound.because("no such route; openapi.json lists them")),
     };
     let problem = Kind::MethodNotAllowed.because(format_args!("this route takes {allowed}"));
@@ -113,14 +147,17 @@ fn decode(user: &str) -> Result<String, Problem> {
 
 /// Checks the variables that [`Config::parse`] leaves to their first use: the origin and every secret.
 pub fn check_variables(config: &Config) -> Result<(), config::Error> {
-    let variables = &config.variables;
     config.ensure_origin()?;
-    access::check_tokens(variables)?;
-    signing::jwks(&variables.signing_key)?;
     if config.events.webhook.is_some() {
-        webhook::key(&variables.webhook_secret)?;
+        webhook::key(&config.variables.webhook_secret)?;
     }
-    Ok(())
+    check_secrets(&config.variables)
+}
+
+/// Checks the tokens and the signing key, where they are set.
+pub fn check_secrets(variables: &Variables) -> Result<(), config::Error> {
+    access::check_tokens(variables)?;
+    signing::jwks(&variables.signing_key).map(drop)
 }
 
 /// Checks every secret and writes through the script. It also starts the reaper's clock.

@@ -15,12 +15,28 @@ use crate::session::decision::{MAX_SESSION_BYTES, Refusal};
 use crate::session::update::{Rules, Update};
 use crate::session::{Handle, Reason, Session};
 use crate::store::{self, Entry, Requester, Store, Visit};
+use crate::time;
 
-/// Newest first. A page is short where sessions have ended that no sweep has removed yet.
+/// How many sessions that have ended, and that no sweep has removed yet, one page looks past.
+const MAX_SKIPPED: usize = 2000;
+
+/// Newest first.
 pub async fn list<H: Host>(store: &Store<H>, request: &Head) -> Result<Value, Problem> {
     let page = Page::of(request, is_handle)?;
-    let handles = store.handles(page.cursor.as_deref(), page.limit + 1).await?;
-    listing(store, &page, handles, |_| true).await
+    let (mut sessions, mut cursor, mut looked_at) = (Vec::new(), page.cursor, 0);
+    loop {
+        let room = page.limit - sessions.len();
+        let count = room.max(if looked_at == 0 { 0 } else { 100 });
+        let handles = store.handles(cursor.as_deref(), count + 1).await?;
+        let (found, next) = listing(store, &Page { limit: count, cursor: None }, handles, |_| true).await?;
+        let last_wanted = found.get(room - 1).filter(|_| found.len() > room);
+        cursor = last_wanted.and_then(|last| last["handle"].as_str().map(str::to_owned)).or(next);
+        sessions.extend(found.into_iter().take(room));
+        looked_at += count;
+        if cursor.is_none() || sessions.len() == page.limit || looked_at >= page.limit + MAX_SKIPPED {
+            return Ok(json!({"sessions": sessions, "next": cursor}));
+        }
+    }
 }
 
 /// As [`list`], for one user.
@@ -31,7 +47,9 @@ pub async fn of_user<H: Host>(store: &Store<H>, user: &str, request: &Head) -> R
     handles.extend(store.handles_of(user, page.cursor.as_deref(), page.limit + 1).await?);
     handles.sort_unstable_by(|one, other| other.cmp(one));
     handles.dedup();
-    listing(store, &page, handles, |session| session.identity.logged_in && session.identity.may_be(user)).await
+    let (sessions, next) =
+        listing(store, &page, handles, |session| session.identity.logged_in && session.identity.may_be(user)).await?;
+    Ok(json!({"sessions": sessions, "next": next}))
 }
 
 pub async fn show<H: Host>(store: &Store<H>, handle: &str) -> Result<Value, Problem> {
@@ -47,12 +65,12 @@ pub async fn patch<H: Host>(
     let body = body(MAX_SESSION_BYTES).await.ok_or_else(too_large)?;
     let session = find(store, handle).await?;
     let rules = Rules {
-        members: &[Member::Remove, Member::Set, Member::Timeout],
+        members: &[Member::Remove, Member::Set, Member::Increment, Member::Append, Member::Merge, Member::Timeout],
         attributes: None,
         omitted: serde_json::from_value(whole(store, &session)["omitted"].take()).unwrap_or_default(),
     };
     let update = Update::parse(&[body], rules).map_err(|cause| Kind::BadRequest.because(cause))?;
-    let by = Requester { seen: Some(&session), offered: &[], visit: &Visit::default() };
+    let by = Requester { seen: Some(&session), offered: &[], arrived: time::now(), visit: &Visit::default() };
     let applied = store.apply(&update, &by).await.map_err(|error| match error {
         store::Error::Refused(Refusal::TooLarge) => Kind::TooLarge.because(error),
         store::Error::Refused(Refusal::Attribute { .. }) => Kind::BadRequest.because(error),
@@ -101,13 +119,13 @@ async fn listing<H: Host>(
     page: &Page,
     mut handles: Vec<Handle>,
     belongs: impl Fn(&Session) -> bool,
-) -> Result<Value, Problem> {
+) -> Result<(Vec<Value>, Option<String>), Problem> {
     let (next, mut summaries) = (page.cut(&mut handles, Handle::as_str), Vec::new());
     for some in handles.chunks(32) {
         let sessions = store.entries(some).await?.into_iter().filter_map(Entry::into_session);
         summaries.extend(sessions.filter(|s| store.is_live(s) && belongs(s)).map(|session| summary(store, &session)));
     }
-    Ok(json!({"sessions": summaries, "next": next}))
+    Ok((summaries, next))
 }
 
 fn summary<H: Host>(store: &Store<H>, session: &Session) -> Value {

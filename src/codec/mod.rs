@@ -24,6 +24,7 @@ mod view;
 use serde_json::Value;
 
 use data::Data;
+use stored::{Stored, Type};
 
 /// The serializer behind Spring's `springSessionDefaultRedisSerializer` bean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +67,9 @@ pub enum Error {
     /// The stored number is of the named Java class, which can't hold the new one.
     #[error("a number does not fit the Java {0} that is stored; to replace it anyway, also `remove` it")]
     NumberRange(&'static str),
+    /// The stored value is not of the kind that an edit applies to.
+    #[error("what is stored is not {0}")]
+    NotA(&'static str),
     /// `SPRING_SECURITY_CONTEXT` holds something else.
     #[error("the value is not a Spring Security context")]
     NotSecurityContext,
@@ -144,13 +148,34 @@ impl Encoding {
             return Ok(stored.to_vec());
         }
         limits::check(value)?;
-        let types = match self {
+        let mut data = Data::plain(value);
+        replace::keep_types(&mut data, &self.types(stored)?)?;
+        self.write(&data)
+    }
+
+    /// The stored number plus `amount`, in the stored Java type. Nothing counts as 0.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotA`] when something else is stored, and those of [`Self::replace`].
+    pub fn increment(self, stored: &[u8], amount: &serde_json::Number) -> Result<Vec<u8>, Error> {
+        let shown = self.decode(stored)?;
+        if shown.is_null() {
+            return self.encode(&amount.clone().into());
+        }
+        match self.types(stored)?.class {
+            Type::Number(class) => {
+                self.replace(stored, &class.sum(&shown, amount).ok_or(Error::NumberRange(class.name()))?)
+            }
+            _ => Err(Error::NotA("a number")),
+        }
+    }
+
+    fn types(self, stored: &[u8]) -> Result<Stored, Error> {
+        Ok(match self {
             Self::Jdk => jdk::Graph::parse(stored)?.root().types(),
             Self::Json | Self::JsonTyped => json::types(&json::parse(stored)?, self == Self::JsonTyped),
-        };
-        let mut data = Data::plain(value);
-        replace::keep_types(&mut data, &types)?;
-        self.write(&data)
+        })
     }
 
     fn write(self, data: &Data<'_>) -> Result<Vec<u8>, Error> {

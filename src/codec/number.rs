@@ -79,6 +79,23 @@ impl NumberType {
         matches!(self, Self::BigInteger | Self::BigDecimal)
     }
 
+    /// The sum, for a `stored` number of this type. It is taken in decimal digits, so that 0.1 and 0.2
+    /// make 0.3 in a `BigDecimal` or a `Float`. None if it is out of range.
+    pub(super) fn sum(self, stored: &Value, amount: &serde_json::Number) -> Option<Value> {
+        let exact = || Decimal::of(stored, 0)?.plus(&Decimal::of(&amount.clone().into(), 0)?);
+        if self.is_big() {
+            return Some(exact()?.to_string().into());
+        }
+        if let (false, Some(stored), Some(amount)) =
+            (matches!(self, Self::Float | Self::Double), stored.as_i64(), whole(amount))
+        {
+            return stored.checked_add(amount).map(Value::from);
+        }
+        let sum =
+            exact().and_then(|sum| sum.to_string().parse().ok()).or_else(|| Some(stored.as_f64()? + amount.as_f64()?));
+        serde_json::Number::from_f64(sum?).map(Value::Number)
+    }
+
     /// `value` as this type, unless that would change it. A `BigDecimal` gets `places` digits after
     /// the point at least.
     pub(super) fn hold(self, value: &Value, places: usize) -> Option<Number> {
@@ -118,6 +135,19 @@ fn double(value: &Value) -> Option<f64> {
 }
 
 impl Decimal {
+    /// None past 38 digits.
+    fn plus(&self, other: &Self) -> Option<Self> {
+        let places = self.fraction.len().max(other.fraction.len());
+        let scaled = |n: &Self| {
+            let digits: i128 = format!("{}{:0<places$}", n.whole, n.fraction).parse().ok()?;
+            Some(if n.negative { -digits } else { digits })
+        };
+        let sum = scaled(self)?.checked_add(scaled(other)?)?;
+        let mut whole = format!("{:0>width$}", sum.unsigned_abs(), width = places + 1);
+        let fraction = whole.split_off(whole.len() - places);
+        Some(Self { negative: sum < 0, whole, fraction })
+    }
+
     fn of(value: &Value, places: usize) -> Option<Self> {
         let text = match value {
             Value::String(text) => text.clone(),
@@ -143,5 +173,37 @@ impl std::fmt::Display for Decimal {
         let sign = if self.negative { "-" } else { "" };
         let point = if self.fraction.is_empty() { "" } else { "." };
         write!(f, "{sign}{}{point}{}", self.whole, self.fraction)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::NumberType::*;
+    use super::*;
+
+    #[test]
+    fn a_sum_is_exact_or_out_of_range() {
+        let cases = [
+            (Integer, "1", "-3", Some("-2")),
+            (Integer, "1", "2.0", Some("3")),
+            (Integer, "1", "0.5", Some("1.5")),
+            (Long, "9007199254740993", "2", Some("9007199254740995")),
+            (Long, "9223372036854775807", "1", None),
+            (Double, "0.1", "0.2", Some("0.3")),
+            (Double, "2.0", "1", Some("3.0")),
+            (Double, "1e300", "1e300", Some("2e300")),
+            (Double, "1.7e308", "1.7e308", None),
+            (BigDecimal, "19.99", "-20", Some(r#""-0.01""#)),
+            (BigDecimal, r#""12345678901234567890.12""#, "0.01", Some(r#""12345678901234567890.13""#)),
+            (BigInteger, "1e60", "1", None),
+        ];
+        let parse = |text: &str| serde_json::from_str::<Value>(text).expect("JSON");
+        for (class, stored, amount, sum) in cases {
+            assert_eq!(
+                class.sum(&parse(stored), &amount.parse().expect("a number")),
+                sum.map(parse),
+                "{stored} + {amount}"
+            );
+        }
     }
 }

@@ -20,6 +20,11 @@ pub enum ExpiryIndex {
 }
 
 impl Layout {
+    /// As it is written in settings.
+    pub fn name(self) -> &'static str {
+        super::LAYOUTS.iter().find(|(_, layout)| *layout == self).map_or("", |(name, _)| name)
+    }
+
     /// None where only the hash's own time to live ends a session.
     pub fn expiry_index(self) -> Option<ExpiryIndex> {
         match self {

@@ -8,6 +8,9 @@ pub enum Member {
     Rotate,
     Remove,
     Set,
+    Increment,
+    Append,
+    Merge,
     Remember,
     Timeout,
     Revoke,
@@ -15,8 +18,19 @@ pub enum Member {
 
 impl Member {
     /// In the order in which they apply.
-    pub const ALL: [Self; 8] =
-        [Self::Logout, Self::Login, Self::Rotate, Self::Remove, Self::Set, Self::Remember, Self::Timeout, Self::Revoke];
+    pub const ALL: [Self; 11] = [
+        Self::Logout,
+        Self::Login,
+        Self::Rotate,
+        Self::Remove,
+        Self::Set,
+        Self::Increment,
+        Self::Append,
+        Self::Merge,
+        Self::Remember,
+        Self::Timeout,
+        Self::Revoke,
+    ];
 
     /// As it is written in an update and in settings.
     pub fn name(self) -> &'static str {
@@ -26,6 +40,9 @@ impl Member {
             Self::Rotate => "rotate",
             Self::Remove => "remove",
             Self::Set => "set",
+            Self::Increment => "increment",
+            Self::Append => "append",
+            Self::Merge => "merge",
             Self::Remember => "remember",
             Self::Timeout => "timeout",
             Self::Revoke => "revoke",

@@ -2,11 +2,13 @@
 
 mod cookie;
 mod events;
+pub mod hosts;
 mod layout;
 mod member;
 mod proxy;
 mod reader;
 mod route;
+mod routes;
 mod session;
 mod store;
 mod url;
@@ -17,7 +19,9 @@ pub use self::layout::{ExpiryIndex, Layout};
 pub use self::member::Member;
 pub use self::proxy::ProxyConfig;
 use self::reader::Section;
+pub use self::reader::line_of;
 pub use self::route::{Route, SessionUse};
+pub use self::routes::Routes;
 pub use self::session::{ContextConfig, CsrfToken, SessionConfig};
 pub use self::store::{ENCODINGS, LAYOUTS, StoreConfig, Topology};
 pub use self::url::{RedisUrl, Url};
@@ -38,6 +42,7 @@ pub struct Variables {
     pub admin_token: String,
     pub sweep_token: String,
     pub webhook_secret: String,
+    pub gateway_token: String,
 }
 
 /// The variables, and the settings in the variable `config`.
@@ -49,10 +54,9 @@ pub struct Config {
     pub context: ContextConfig,
     pub events: EventsConfig,
     pub proxy: ProxyConfig,
-    /// Longest prefix first.
-    pub routes: Vec<Route>,
-    /// For paths under none of `routes`.
-    pub default_route: Route,
+    /// `log.access`: a line for each request.
+    pub log_access: bool,
+    pub routes: Routes,
 }
 
 impl Config {
@@ -82,26 +86,34 @@ impl Config {
         let default_route = Route::default_for(origin, &mut proxy)?;
         let proxy = ProxyConfig::read(proxy)?;
 
-        let routes = Route::read_all(root.sections("route")?, &default_route)?;
+        let mut log = root.section("log")?;
+        let log_access = log.flag("access")?.unwrap_or(false);
+        log.finish()?;
+
+        let routes = Routes::read(root.sections("route")?, default_route, cookie.domain.is_some())?;
         root.finish()?;
-        Ok(Self { variables, store, session, cookie, context, events, proxy, routes, default_route })
+        ensure(
+            !session.browser_routes || cookie.path == "/",
+            r#"session.browser_routes needs cookie.path = "/", or browsers send the cookie to neither route"#,
+        )?;
+        Ok(Self { variables, store, session, cookie, context, events, proxy, log_access, routes })
     }
 
-    /// Only middleware can do without the variable `origin`.
+    /// Only middleware can do without an origin, and an edge that gateways ask.
     pub fn ensure_origin(&self) -> Result<(), Error> {
-        self.default_route.origin.as_ref().map(drop).ok_or_else(|| variable("origin", Url::BASE))
+        let has_use =
+            !self.variables.gateway_token.is_empty() || self.routes.iter().any(|route| route.origin.is_some());
+        has_use.then_some(()).ok_or_else(|| variable("origin", Url::BASE))
     }
 
-    /// The first setting in use that only the native server can honour.
-    pub fn server_setting(&self) -> Option<&'static str> {
-        let for_all = self.default_route.preserve_host.then_some("proxy.preserve_host");
+    /// Refuses a setting that only the native server can honour, and that Spin would silently not.
+    pub fn ensure_fit_for_spin(&self) -> Result<(), Error> {
+        let for_all = self.routes.default.preserve_host.then_some("proxy.preserve_host");
         let for_one = self.routes.iter().any(|route| route.preserve_host).then_some("route.preserve_host");
-        for_all.or(for_one).or(self.proxy.server_setting())
-    }
-
-    /// Whether any route keeps its origin's cookies in the session.
-    pub fn has_vault(&self) -> bool {
-        self.routes.iter().any(|route| !route.vault.is_empty())
+        match for_all.or(for_one).or(self.proxy.server_setting()) {
+            Some(key) => Err(Error(format!("{key} needs the native server: Spin can't honour it"))),
+            None => Ok(()),
+        }
     }
 }
 

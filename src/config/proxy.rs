@@ -11,7 +11,7 @@ use crate::time::{Millis, SECOND};
 
 /// The keys of `[proxy]` that a route can't set for itself.
 pub struct ProxyConfig {
-    pub trusted_proxies: Vec<IpNet>,
+    trusted_proxies: Vec<IpNet>,
     pub client_ip_header: Option<HeaderName>,
     drain_timeout: Option<Millis>,
     max_pending: Option<usize>,
@@ -30,6 +30,11 @@ impl ProxyConfig {
             max_pending: section.count("max_pending", 1..=1_000_000)?,
         };
         section.finish().map(|()| proxy)
+    }
+
+    /// Whether the address is one of `trusted_proxies`.
+    pub fn trusts(&self, address: IpAddr) -> bool {
+        self.trusted_proxies.iter().any(|net| net.contains(&address.to_canonical()))
     }
 
     /// How long requests may take to finish once the server has been told to stop.

@@ -26,10 +26,11 @@ impl<'a> Section<'a> {
             // The parser's own display quotes the line, which may hold a password.
             let before = error.span().and_then(|span| source.get(..span.start));
             let line = before.unwrap_or_default().matches('\n').count() + 1;
-            Error(format!(
-                "config is not TOML at line {line}: {}. To give a file, use --variable config=@FILE",
-                error.message()
-            ))
+            let advice = match error.message().contains("duplicate") {
+                true => "A table and a key may each be given once: change the first",
+                false => "To give a file, use --variable config=@FILE",
+            };
+            Error(format!("config is not TOML at line {line}: {}. {advice}", error.message()))
         })?;
         Ok(Self::new(source, "", table.into_inner()))
     }
@@ -146,6 +147,14 @@ impl<'a> Section<'a> {
             }
         }
     }
+}
+
+/// The number of the line on which a table, or a key of it, is first named.
+pub fn line_of(source: &str, table: &str, key: Option<&str>) -> Option<usize> {
+    let root = DeTable::parse(source).ok()?.into_inner();
+    let (name, value) = root.get_key_value(table)?;
+    let name = key.map_or(Some(name), |key| Some(value.get_ref().as_table()?.get_key_value(key)?.0))?;
+    Some(source.get(..name.span().start)?.matches('\n').count() + 1)
 }
 
 pub const DURATIONS: &str = r#""30m", 1800 or "PT30M""#;

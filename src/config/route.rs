@@ -1,9 +1,11 @@
-//! `[[route]]`: where a path goes, who may take it, and how far its origin is trusted.
+//! `[[route]]`: where a request goes, who may take it, and how far its origin is trusted.
+
+use std::sync::Arc;
 
 use http::HeaderName;
 
 use super::reader::{Section, header_name, non_empty, token, word};
-use super::{Error, Member, Url, ensure};
+use super::{Error, Member, Url, ensure, hosts};
 use crate::time::{MINUTE, Millis};
 
 /// What a route does with the session.
@@ -20,10 +22,19 @@ pub enum SessionUse {
 /// One `[[route]]`, or the defaults for paths that have none.
 #[derive(Default)]
 pub struct Route {
+    /// For logs and metrics: its methods, host and prefix, or `default`.
+    pub name: Arc<str>,
+    /// A name or `*.` and a domain, in normal form.
+    pub host: Option<String>,
+    /// In upper case. Empty for all.
+    pub methods: Vec<String>,
     /// The prefix's segments.
     pub prefix: Vec<String>,
-    /// Middleware needs none.
+    /// The origin gets the path without the prefix.
+    pub strip_prefix: bool,
+    /// Middleware and gateways need none.
     pub origin: Option<Url>,
+    pub origin_name: Option<Arc<str>>,
     pub session: SessionUse,
     pub head_timeout: Millis,
     pub body_timeout: Millis,
@@ -32,7 +43,8 @@ pub struct Route {
     pub origin_decides_caching: bool,
 
     pub require_login: bool,
-    pub require_roles: Vec<String>,
+    require_roles: Vec<String>,
+    require_any_role: Vec<String>,
     pub login_url: Option<String>,
     pub return_parameter: String,
     /// `preflight = "guard"`: a CORS preflight needs a login like any other request.
@@ -54,6 +66,8 @@ pub struct Route {
 impl Route {
     pub(super) fn default_for(origin: Option<Url>, proxy: &mut Section) -> Result<Self, Error> {
         Ok(Self {
+            name: "default".into(),
+            origin_name: origin.as_ref().map(|origin| origin.to_string().into()),
             origin,
             head_timeout: proxy.duration("head_timeout", 1)?.unwrap_or(MINUTE),
             body_timeout: proxy.duration("body_timeout", 1)?.unwrap_or(10 * MINUTE),
@@ -62,40 +76,36 @@ impl Route {
         })
     }
 
-    pub(super) fn read_all(sections: Vec<Section>, default: &Self) -> Result<Vec<Self>, Error> {
-        let mut routes: Vec<Self> = Vec::new();
-        for section in sections {
-            let route = Self::read(section, default)?;
-            if routes.iter().any(|other| other.prefix == route.prefix) {
-                let prefix = route.prefix.join("/");
-                return Err(Error(format!("route.prefix = \"/{prefix}\" is given twice")));
-            }
-            let place = routes.partition_point(|other| other.prefix.len() > route.prefix.len());
-            routes.insert(place, route);
-        }
-        for url in routes.iter().filter_map(|route| route.login_url.as_ref()) {
-            let path = url.split('?').next().unwrap_or_default();
-            let segments: Vec<_> = path.split('/').filter(|s| !s.is_empty()).collect();
-            let route = routes.iter().find(|route| route.covers(&segments));
-            if url.starts_with('/') && route.is_some_and(|route| route.require_login) {
-                return Err(Error(format!(
-                    "route.login_url = \"{path}\" itself requires a login: give it a route without require"
-                )));
-            }
-        }
-        Ok(routes)
+    /// For the edge's own routes that take a cookie.
+    pub fn peeking() -> Self {
+        Self { session: SessionUse::Peek, ..Self::default() }
     }
 
-    fn read(mut section: Section, default: &Self) -> Result<Self, Error> {
+    pub(super) fn read(mut section: Section, default: &Self) -> Result<Self, Error> {
         let allowed = "a path such as \"/shop\", with no wildcard, escape or dot segment";
         let prefix = section.text("prefix", allowed, segments)?;
-        let origin = section.text("origin", Url::BASE, Url::base)?;
+        let allowed = r#"a name such as "a.example.com" or "*.example.com", in ASCII, with no scheme or port"#;
+        let host = section.text("host", allowed, hosts::pattern)?;
+        let methods = section.list("methods", r#"methods such as "POST""#, |text| token(&text.to_ascii_uppercase()))?;
+        ensure(
+            methods.as_ref().is_none_or(|methods| !methods.is_empty()),
+            "route.methods is empty: leave it out for all methods",
+        )?;
+        let is_placed = prefix.is_some() || host.is_some() || methods.is_some();
+        let (prefix, methods) = (prefix.unwrap_or_default(), methods.unwrap_or_default());
+        let name = format!("{} {}/{}", methods.join(","), host.as_deref().unwrap_or_default(), prefix.join("/"));
+        let origin = section.text("origin", Url::BASE, Url::base)?.or_else(|| default.origin.clone());
         let uses = [("on", SessionUse::On), ("peek", SessionUse::Peek), ("off", SessionUse::Off)];
         let head_timeout = section.duration("head_timeout", 1)?;
         let body_timeout = section.duration("body_timeout", 1)?;
         let require_login = section.choice("require", &[("none", false), ("login", true)])?;
         let require_roles = section.list("require_roles", "roles", non_empty)?;
         let require_roles = require_roles.unwrap_or_default();
+        let require_any_role = section.list("require_any_role", "roles", non_empty)?;
+        ensure(
+            require_any_role.as_ref().is_none_or(|roles| !roles.is_empty()),
+            "route.require_any_role is empty, so nobody could pass",
+        )?;
         let login_url = section.text("login_url", "a path or a URL", |text| {
             let legal = text.bytes().all(|b| b.is_ascii_graphic() && b != b'#');
             let placed = text.starts_with('/') || Url::parse(text).is_some();
@@ -121,22 +131,28 @@ impl Route {
             hide_id: !section.flag("forward_cookie")?.unwrap_or(allow.is_none() && attributes.is_none()),
             allow,
             attributes,
-            origin: origin.or_else(|| default.origin.clone()),
+            origin_name: origin.as_ref().map(|origin| origin.to_string().into()),
+            origin,
             head_timeout: head_timeout.unwrap_or(default.head_timeout),
             body_timeout: body_timeout.unwrap_or(default.body_timeout),
-            require_login: require_login || !require_roles.is_empty(),
+            require_login: require_login || !require_roles.is_empty() || require_any_role.is_some(),
             require_roles,
+            require_any_role: require_any_role.unwrap_or_default(),
             login_url,
             return_parameter: return_parameter.unwrap_or_else(|| "next".to_owned()),
             trusted_origins: trusted.unwrap_or_default(),
             vault: vault.unwrap_or_default(),
-            prefix: prefix.clone().unwrap_or_default(),
+            strip_prefix: section.flag("strip_prefix")?.unwrap_or(false) && !prefix.is_empty(),
+            name: name.trim_start().into(),
+            host,
+            methods,
+            prefix,
         };
         section.finish()?;
-        ensure(prefix.is_some(), "each [[route]] needs a route.prefix")?;
+        ensure(is_placed, "each [[route]] needs a route.prefix, host or methods")?;
         ensure(
             route.session != SessionUse::Off || !route.is_personal(),
-            r#"route.session = "off" is not allowed with require, require_roles, vault, user_header or roles_header"#,
+            r#"route.session = "off" is not allowed with require, require_roles, require_any_role, vault, user_header or roles_header"#,
         )?;
         Ok(route)
     }
@@ -145,6 +161,28 @@ impl Route {
     pub fn covers(&self, segments: &[impl AsRef<str>]) -> bool {
         let mut pairs = self.prefix.iter().zip(segments);
         self.prefix.len() <= segments.len() && pairs.all(|(ours, given)| ours == given.as_ref())
+    }
+
+    /// Whether it is for this method. Many servers ignore a method's case, and answer `HEAD` as `GET`.
+    pub fn takes(&self, method: &str) -> bool {
+        let is = |name: &str| name.eq_ignore_ascii_case(method);
+        self.methods.is_empty() || self.methods.iter().any(|ours| is(ours) || (ours == "GET" && is("HEAD")))
+    }
+
+    /// Whether neither route has `methods`, or both have them and one method would take either.
+    pub(super) fn shares_method_with(&self, other: &Self) -> bool {
+        let overlaps = |one: &Self, other: &Self| one.methods.iter().any(|method| other.takes(method));
+        match (self.methods.is_empty(), other.methods.is_empty()) {
+            (false, false) => overlaps(self, other) || overlaps(other, self),
+            (ours, theirs) => ours && theirs,
+        }
+    }
+
+    /// Whether a user with these roles may take it.
+    pub fn admits(&self, roles: &[String]) -> bool {
+        let has = |role| roles.contains(role);
+        self.require_roles.iter().all(has)
+            && (self.require_any_role.is_empty() || self.require_any_role.iter().any(has))
     }
 
     /// Whether taking a wrong turn around this route would get past a check, or past the vault.

@@ -11,6 +11,8 @@ pub struct SessionConfig {
     pub remember_timeout: Millis,
     pub max_lifetime: Option<Millis>,
     pub max_per_user: Option<usize>,
+    /// Opens `GET me` and `POST logout` to browsers.
+    pub browser_routes: bool,
 }
 
 impl SessionConfig {
@@ -26,6 +28,7 @@ impl SessionConfig {
             remember_timeout: remember_timeout.unwrap_or(30 * DAY),
             max_lifetime: section.duration("max_lifetime", SECOND)?,
             max_per_user: section.count("max_per_user", 1..=1000)?,
+            browser_routes: section.flag("browser_routes")?.unwrap_or(false),
         };
         section.finish().map(|()| session)
     }

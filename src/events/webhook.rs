@@ -164,7 +164,7 @@ fn fate(letter: &Letter, result: Option<Result<(), String>>, retries: &[Millis])
         (Some(Ok(())), _) => Fate::Delivered,
         (Some(Err(cause)), Some(wait)) => {
             log::warn("webhook-failed", format_args!("event {id}, attempt {attempt}: {cause}"));
-            Fate::Retry(*wait)
+            Fate::Retry(*wait, cause)
         }
         (Some(Err(cause)), None) => {
             log::error("webhook-given-up", format_args!("event {id}: {cause}"));

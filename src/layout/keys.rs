@@ -1,5 +1,7 @@
 //! The names of Spring's keys, and of the edge's keys beside them. The ledger names its own.
 
+use twox_hash::XxHash64;
+
 use crate::config::{Layout, StoreConfig, Topology};
 use crate::redis::hash_tag;
 use crate::session::SessionId;
@@ -130,6 +132,11 @@ impl Keys {
     /// The change that a voucher stands for. Unlike the others, it may be in any slot.
     pub fn late_change(&self, voucher: &str) -> String {
         self.key(&["edge:late:", voucher])
+    }
+
+    /// Exists while an edge of this layout has just logged this news. It may be in any slot too.
+    pub fn said(&self, news: &str) -> String {
+        self.key(&["edge:said:", &XxHash64::oneshot(self.layout as u64, news.as_bytes()).to_string()])
     }
 }
 

@@ -13,9 +13,10 @@ mod spring;
 use self::keys::Keys;
 use self::ledger::{OnConflict, Record};
 use self::plan::{Command, Condition, Expected, Phase, Plan};
+pub use self::spring::MOVED_FOR;
 use crate::args;
 use crate::config::Config;
-use crate::session::attribute::{self, ACCESSED, CLIENT, CREATED, DIGEST, INTERVAL, TOUCHED};
+use crate::session::attribute::{self, ACCESSED, CLIENT, CREATED, DIGEST, INTERVAL, PREVIOUS, TOUCHED};
 use crate::session::{Reason, Session, SessionId};
 use crate::time::Millis;
 
@@ -50,7 +51,7 @@ impl<'a> Planner<'a> {
 
     /// Writes the fields that were put in `next`, a changed copy of `before`.
     pub fn change(&self, before: &Session, next: &mut Session) -> Plan {
-        if next.id != before.id || next.changes().any(|(field, _)| !ACTIVITY.contains(&field)) {
+        if next.id != before.id || next.changes().any(|(field, _)| !ACTIVITY.contains(&field) && field != PREVIOUS) {
             let moved_by = next.digest().wrapping_sub(before.digest());
             next.set_digest(before.stored_digest().wrapping_add(moved_by));
         }

@@ -13,7 +13,7 @@ use crate::session::{Reason, Session, SessionId};
 use crate::time::{Millis, SECOND};
 
 /// How long an old id is known to have been changed.
-const MOVED_FOR: Millis = 30 * SECOND;
+pub const MOVED_FOR: Millis = 30 * SECOND;
 
 impl Planner<'_> {
     fn layout(&self) -> Layout {
@@ -146,7 +146,7 @@ impl Planner<'_> {
     }
 
     /// Leaves word under the old id of what replaced it.
-    pub(super) fn point(&self, old: &SessionId, new: &SessionId) -> Command {
+    pub fn point(&self, old: &SessionId, new: &SessionId) -> Command {
         Command::new("SET", &self.keys.moved(old), args![new.reveal(), "PX", MOVED_FOR.to_string()])
     }
 

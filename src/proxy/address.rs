@@ -1,7 +1,7 @@
 //! Turns the origin's own address, where a response's headers name it, into the public one.
 //!
 //! The origin has another host than the browser sees, and may have a base path that the browser
-//! doesn't. Bodies are never changed, so a link in a page that has the base path is redirected.
+//! doesn't, or lack a prefix that the browser has. Bodies are never changed, so a link in a page that has the base path is redirected.
 
 use http::header::{LOCATION, ORIGIN, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, StatusCode};
@@ -44,10 +44,15 @@ pub fn publish_headers(exchange: &Exchange, headers: &mut HeaderMap) {
     }
 }
 
-/// Maps a `Set-Cookie` line's `Path`, and drops a `Domain` that only the origin's own host is in.
-pub fn publish_cookie(exchange: &Exchange, line: &[u8]) -> Vec<u8> {
+/// Maps a `Set-Cookie` line's `Path`, and drops a `Domain` that only the origin's own host is in. A
+/// cookie that `is_for_all_routes` does not get a stripped prefix back, nor does one that must be at `/`.
+pub fn publish_cookie(exchange: &Exchange, line: &[u8], is_for_all_routes: bool) -> Vec<u8> {
     let Some(origin) = exchange.origin() else {
         return line.to_vec();
+    };
+    let public = |path: &str| match without_base(origin, path) {
+        public if is_for_all_routes || line.starts_with(b"__Host-") || !exchange.strips_prefix() => public,
+        _ => to_public(exchange, origin, path).map(|public| public.trim_end_matches('/').to_owned()),
     };
     let attribute = |part: &[u8]| {
         let (name, value) = split_pair(part);
@@ -55,7 +60,7 @@ pub fn publish_cookie(exchange: &Exchange, line: &[u8]) -> Vec<u8> {
         let is_in = |host| domain_matches(host, value.trim_start_matches('.'));
         match name.to_ascii_lowercase().as_slice() {
             b"domain" if is_in(origin.host()) && !is_in(exchange.client.authority.host()) => None,
-            b"path" => Some(without_base(origin, value).map_or(part.to_vec(), |path| format!(" Path={path}").into())),
+            b"path" => Some(public(value).map_or(part.to_vec(), |path| format!(" Path={path}").into())),
             _ => Some(part.to_vec()),
         }
     };
@@ -64,22 +69,51 @@ pub fn publish_cookie(exchange: &Exchange, line: &[u8]) -> Vec<u8> {
     pair.into_iter().chain(parts.filter_map(attribute)).collect::<Vec<_>>().join(&b';')
 }
 
-/// The redirect for a request whose path starts with the origin's base path, as the links and forms
-/// in the origin's pages do. The public path then passes its own route's guards. A route whose
-/// prefix starts with the base path says that such a path is meant as it stands.
-pub fn redirect_link(exchange: &Exchange) -> Option<Reply> {
-    let origin = exchange.origin()?;
-    let public = public_path(exchange, origin, message::target(&exchange.request))?;
-    let is_meant = without_base(origin, &format!("/{}", exchange.route.prefix.join("/"))).is_some();
-    (!is_meant).then(|| message::empty(StatusCode::TEMPORARY_REDIRECT).with(LOCATION, public))
+/// The redirect for a request whose path is not the one that the browser should have.
+pub fn redirect(exchange: &Exchange) -> Option<Reply> {
+    let public = with_slash(exchange).or_else(|| from_link(exchange))?;
+    Some(message::empty(StatusCode::TEMPORARY_REDIRECT).with(LOCATION, public))
 }
 
-/// The path without the origin's base path, if it then leads back to that origin.
+/// Without a slash behind a stripped prefix, the relative links of the app's first page would leave it.
+fn with_slash(exchange: &Exchange) -> Option<String> {
+    let rest =
+        exchange.strips_prefix().then(|| path::after_prefix(exchange.route, message::target(&exchange.request)))?;
+    (!rest.starts_with('/') && message::is_navigation(&exchange.request))
+        .then(|| format!("{}/{rest}", prefix(exchange)))
+}
+
+/// The public path for one that starts with the origin's base path, as the links and forms
+/// in the origin's pages do. The public path then passes its own route's guards. A route whose
+/// prefix starts with the base path says that such a path is meant as it stands.
+fn from_link(exchange: &Exchange) -> Option<String> {
+    let origin = exchange.origin().filter(|_| !exchange.strips_prefix())?;
+    let public = public_path(exchange, origin, message::target(&exchange.request))?;
+    let is_meant = without_base(origin, &format!("/{}", exchange.route.prefix.join("/"))).is_some();
+    (!is_meant).then_some(public)
+}
+
+/// As [`to_public`], if the path then leads back to that origin.
 fn public_path(exchange: &Exchange, origin: &Url, path: &str) -> Option<String> {
-    without_base(origin, path).filter(|public| {
-        let route = path::route(exchange.config, public.split(['?', '#']).next().unwrap_or_default());
-        route.is_ok_and(|route| route.origin.as_ref() == Some(origin))
+    to_public(exchange, origin, path).filter(|public| {
+        let (method, path) = (exchange.request.method.as_str(), public.split(['?', '#']).next().unwrap_or_default());
+        path::route(&exchange.config.routes, &exchange.host, method, path)
+            .is_ok_and(|route| route.origin.as_ref() == Some(origin))
     })
+}
+
+/// The public path for one of the origin's, if they differ.
+fn to_public(exchange: &Exchange, origin: &Url, path: &str) -> Option<String> {
+    match without_base(origin, path) {
+        rest if !exchange.strips_prefix() => rest,
+        None if !origin.base_path().is_empty() => None,
+        rest => Some(format!("{}/{}", prefix(exchange), rest.as_deref().unwrap_or(path).trim_start_matches('/'))),
+    }
+}
+
+/// The route's prefix, as it stands in a URL.
+pub fn prefix(exchange: &Exchange) -> String {
+    message::on_this_host(&exchange.route.prefix.join("/"))
 }
 
 /// Each method gives None for a text that needs no change.
@@ -117,7 +151,11 @@ impl Addresses<'_> {
     }
 
     fn url(&self, url: &str) -> Option<String> {
-        if url.starts_with('/') && !url.starts_with("//") { without_base(self.origin, url) } else { self.full_url(url) }
+        if url.starts_with('/') && !url.starts_with("//") {
+            to_public(self.exchange, self.origin, url)
+        } else {
+            self.full_url(url)
+        }
     }
 
     fn full_url(&self, url: &str) -> Option<String> {
@@ -135,7 +173,7 @@ impl Addresses<'_> {
         let named = Url::parse(&[if is_https { "https://" } else { "http://" }, authority].concat())?.authority;
         if named == self.origin.authority {
             let base = if is_socket { client.base_url().replacen("http", "ws", 1) } else { client.base_url() };
-            return Some(base + without_base(self.origin, path).as_deref().unwrap_or(path));
+            return Some(base + to_public(self.exchange, self.origin, path).as_deref().unwrap_or(path));
         }
         // An app that is told the public host still puts its base path behind it.
         let public = public_path(self.exchange, self.origin, path)?;

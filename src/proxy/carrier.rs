@@ -39,6 +39,13 @@ pub struct Form {
     suffix: String,
 }
 
+impl Form {
+    /// Whether it is Base64, unless the settings have made that no sign of the app's kind.
+    pub fn tells_base64(&self, config: &Config) -> Option<bool> {
+        Some(self.base64).filter(|_| config.cookie.header.is_none() && config.cookie.base64.is_none())
+    }
+}
+
 /// An id that a cookie may stand for.
 #[derive(Debug, PartialEq)]
 pub struct Offer {

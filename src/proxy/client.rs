@@ -95,16 +95,15 @@ impl Client {
     /// Refuses a request that names no valid host, or several.
     pub fn of(request: &Head, connection: Connection, config: &ProxyConfig) -> Result<Self, Problem> {
         let headers = &request.headers;
-        let is_trusted = |address: &IpAddr| config.trusted_proxies.iter().any(|net| net.contains(address));
         let peer = connection.peer.map(|peer| peer.to_canonical());
-        let peer_is_trusted = peer.as_ref().is_some_and(is_trusted);
+        let peer_is_trusted = peer.is_some_and(|peer| config.trusts(peer));
 
         // Each proxy adds to the end of these lists, so what the client wrote itself is at their start.
         let told = |name| headers.items(name).filter(|_| peer_is_trusted).collect::<Vec<_>>();
         let (mut client, mut proxies) = (peer, 0);
         for hop in told("x-forwarded-for").into_iter().rev().map_while(address) {
             (client, proxies) = (Some(hop), proxies + 1);
-            if !is_trusted(&hop) {
+            if !config.trusts(hop) {
                 break;
             }
         }
@@ -149,7 +148,7 @@ impl Client {
     }
 }
 
-fn address(text: &str) -> Option<IpAddr> {
+pub fn address(text: &str) -> Option<IpAddr> {
     let with_port = text.parse().ok().map(|socket: SocketAddr| socket.ip());
     Some(with_port.or_else(|| text.parse().ok())?.to_canonical())
 }

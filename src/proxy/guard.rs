@@ -1,10 +1,10 @@
 //! A route's checks: who may take it, and from which sites.
 
 use http::Method;
-use http::header::{ACCEPT, ACCESS_CONTROL_REQUEST_METHOD, CONTENT_LENGTH, ORIGIN, TRANSFER_ENCODING};
+use http::header::{ACCESS_CONTROL_REQUEST_METHOD, CONTENT_LENGTH, ORIGIN, TRANSFER_ENCODING};
 
 use super::visitor::Absence;
-use super::{Exchange, Visitor, is_websocket_handshake, way_back};
+use super::{Exchange, Next, Visitor, is_websocket_handshake, way_back};
 use crate::config::Url;
 use crate::header::Headers;
 use crate::message::{self, Head, Reply};
@@ -25,7 +25,7 @@ pub fn refuse_cross_site_socket(exchange: &Exchange, visitor: &Visitor) -> Resul
 
 /// A request passes if its `Origin` is trusted, if `Sec-Fetch-Site` says that it came from this
 /// origin or from the user, or, lacking that header, if it has no `Origin` or ours.
-fn ensure_own_site(exchange: &Exchange) -> Result<(), Problem> {
+pub fn ensure_own_site(exchange: &Exchange) -> Result<(), Problem> {
     let (route, headers) = (exchange.route, &exchange.request.headers);
     let origin = headers.lines(ORIGIN).next().map(|origin| Url::parse(str::from_utf8(origin).ok()?));
     let passes = match (headers.text("sec-fetch-site"), &origin) {
@@ -44,13 +44,14 @@ fn ensure_own_site(exchange: &Exchange) -> Result<(), Problem> {
 }
 
 /// Whether this is a CORS preflight on a route that needs a login. Browsers send those without
-/// cookies, so it passes with none, and only the CORS headers of its answer come back.
+/// cookies, so it passes with none, and only the CORS headers of its answer come back. A gateway
+/// would pass on the whole answer.
 pub fn lets_preflight_pass(exchange: &Exchange) -> bool {
     let Exchange { route, request, .. } = exchange;
     let has = |name| request.headers.contains_key(name);
     let is_preflight = || request.method == Method::OPTIONS && has(ORIGIN) && has(ACCESS_CONTROL_REQUEST_METHOD);
     let has_body = || has(TRANSFER_ENCODING) || request.headers.lines(CONTENT_LENGTH).any(|length| length != b"0");
-    route.require_login && !route.guards_preflight && is_preflight() && !has_body()
+    route.require_login && !route.guards_preflight && exchange.next != Next::Gateway && is_preflight() && !has_body()
 }
 
 /// The refusal or the redirect to the login page, unless the visitor may take the route.
@@ -61,7 +62,7 @@ pub fn authorize(exchange: &Exchange, visitor: &Visitor) -> Option<Reply> {
     }
     let identity = visitor.session.as_ref().map(|session| &session.identity);
     let problem = match (identity.filter(|identity| identity.logged_in), &route.login_url) {
-        (Some(identity), _) if route.require_roles.iter().all(|role| identity.roles.contains(role)) => return None,
+        (Some(identity), _) if route.admits(&identity.roles) => return None,
         (Some(_), _) => Kind::RoleRequired.because("the user lacks a role that this path requires"),
         _ if visitor.absence == Absence::Unavailable => {
             Kind::StoreUnavailable.because("the login could not be checked")
@@ -72,13 +73,6 @@ pub fn authorize(exchange: &Exchange, visitor: &Visitor) -> Option<Reply> {
     Some(problem.report())
 }
 
-/// Whether a person will see the answer as a page. A service worker that passes a navigation on
-/// changes its mode to `same-origin`.
 fn is_page(request: &Head) -> bool {
-    let wants_page = match request.headers.text("sec-fetch-mode") {
-        Some("navigate") => true,
-        Some("same-origin") | None => request.headers.items(ACCEPT).any(|kind| kind.starts_with("text/html")),
-        Some(_) => false,
-    };
-    wants_page && matches!(request.method, Method::GET | Method::HEAD)
+    message::is_navigation(request) && matches!(request.method, Method::GET | Method::HEAD)
 }

@@ -5,10 +5,12 @@
 //! and retries are the host's business.
 
 mod address;
+pub mod browser_routes;
 mod caching;
 mod carrier;
 mod client;
 mod context;
+pub mod gateway;
 mod guard;
 mod jar;
 mod path;
@@ -31,13 +33,14 @@ pub use self::client::Connection;
 use self::signing::Signer;
 use self::visitor::Visitor;
 pub use self::watch::Watch;
-use crate::config::{self, Config, Route};
+use crate::config::{self, Config, Route, hosts};
 use crate::header::Headers;
 use crate::host::{Host, SendError};
 use crate::message::{self, Head, Reply, With};
 use crate::problem::{Kind, Problem};
 use crate::store::Store;
-use crate::time::Millis;
+use crate::time::{self, Millis};
+use crate::trace;
 
 const METHODS: &str = "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS";
 
@@ -48,6 +51,8 @@ pub enum Next {
     Origin,
     /// To the component that this one wraps as middleware.
     Component,
+    /// Nowhere: a gateway has asked about the request, and carries it itself.
+    Gateway,
 }
 
 /// The proxy. One serves any number of requests at once, on one thread.
@@ -89,15 +94,15 @@ struct Exchange<'a> {
     route: &'a Route,
     request: Head,
     client: Client,
+    /// The client's host, in normal form.
+    host: String,
     next: Next,
+    arrived: Millis,
 }
 
 impl<H: Host> Edge<H> {
     /// Checks the variables that only the proxy needs.
     pub fn new(store: Rc<Store<H>>, next: Next) -> Result<Self, config::Error> {
-        if next == Next::Origin {
-            store.config.ensure_origin()?;
-        }
         Ok(Self { signer: Signer::new(&store.config.variables.signing_key)?, store, next })
     }
 
@@ -111,13 +116,7 @@ impl<H: Host> Edge<H> {
         if let Some(reply) = answer_as_last_hop(&request) {
             return Admission::Reply(reply);
         }
-        let identified = async {
-            let exchange = self.route(request, connection)?;
-            let visitor = Visitor::identify(&self.store, &exchange).await?;
-            guard::refuse_cross_site_socket(&exchange, &visitor)?;
-            Ok::<_, Problem>(Ticket { store: &self.store, exchange, visitor, omitted: Vec::new() })
-        };
-        let mut ticket = match identified.await {
+        let mut ticket = match self.identify(request, connection).await {
             Ok(ticket) => ticket,
             Err(problem) => return Admission::Reply(problem.report()),
         };
@@ -127,24 +126,31 @@ impl<H: Host> Edge<H> {
         }
     }
 
-    fn route(&self, request: Head, connection: Connection) -> Result<Exchange<'_>, Problem> {
-        let config = self.config();
-        let client = Client::of(&request, connection, &config.proxy)?;
-        let exchange =
-            Exchange { config, route: path::route(config, request.uri.path())?, request, client, next: self.next };
+    async fn identify(&self, request: Head, connection: Connection) -> Result<Ticket<'_, H>, Problem> {
+        let exchange = Exchange::new(self.config(), request, connection, self.next, None)?;
+        if self.next == Next::Origin && exchange.route.origin.is_none() {
+            self.config().ensure_origin()?;
+            return Err(Kind::NotFound.because("no route has an origin for this host and path"));
+        }
         guard::refuse_cross_site(&exchange)?;
-        Ok(exchange)
+        let visitor = Visitor::identify(&self.store, &exchange).await?;
+        guard::refuse_cross_site_socket(&exchange, &visitor)?;
+        Ok(Ticket { store: &self.store, exchange, visitor, omitted: Vec::new() })
     }
 
     fn pass(&self, ticket: &mut Ticket<H>) -> Result<Forward, Box<Reply>> {
         let Ticket { exchange, visitor, .. } = ticket;
-        if let Some(reply) = address::redirect_link(exchange).or_else(|| guard::authorize(exchange, visitor)) {
+        if let Some(reply) = address::redirect(exchange).or_else(|| guard::authorize(exchange, visitor)) {
             return Err(reply.into());
         }
         visitor.refresh(&self.store, exchange);
         let context = context::of(exchange, visitor, self.signer.as_ref()).map_err(Problem::report)?;
         ticket.omitted = context.omitted;
-        Ok(request::forward(exchange, visitor, context.header).map_err(Problem::report)?)
+        let forward = request::forward(exchange, visitor, context.header).map_err(Problem::report)?;
+        if self.next != Next::Gateway {
+            trace::with(|trace| trace.at_origin.start());
+        }
+        Ok(forward)
     }
 }
 
@@ -153,6 +159,7 @@ impl<H: Host> Ticket<'_, H> {
     /// gives a reply, the client gets that, and nothing of the origin's response.
     pub async fn finish(&mut self, response: &mut http::response::Parts) -> Option<Reply> {
         let Self { store, exchange, visitor, omitted } = self;
+        trace::with(|trace| trace.at_origin.stop());
         if guard::lets_preflight_pass(exchange) {
             return Some(response::to_preflight(response));
         }
@@ -176,6 +183,7 @@ impl<H: Host> Ticket<'_, H> {
 
     /// The reply for a request that got no response.
     pub fn fail(&self, error: SendError) -> Reply {
+        trace::with(|trace| trace.at_origin.stop());
         self.with_cookies(Problem::from(error).report())
     }
 
@@ -209,13 +217,37 @@ fn answer_as_last_hop(request: &Head) -> Option<Reply> {
 }
 
 impl<'a> Exchange<'a> {
-    /// The origin, unless this is middleware.
+    /// Finds the client, and the route unless one is `given`.
+    fn new(
+        config: &'a Config,
+        request: Head,
+        connection: Connection,
+        next: Next,
+        given: Option<&'a Route>,
+    ) -> Result<Self, Problem> {
+        let client = Client::of(&request, connection, &config.proxy)?;
+        let host = hosts::normal_form(client.authority.host());
+        let route = given.map_or_else(|| path::route_of(&config.routes, &host, &request), Ok)?;
+        if given.is_none() {
+            let origin = route.origin_name.clone().filter(|_| next == Next::Origin);
+            trace::with(|trace| (trace.route, trace.origin) = (Some(route.name.clone()), origin));
+        }
+        Ok(Self { config, route, request, client, host, next, arrived: time::now() })
+    }
+
+    /// The origin, if the edge itself sends the request there.
     fn origin(&self) -> Option<&'a config::Url> {
         self.route.origin.as_ref().filter(|_| self.next == Next::Origin)
     }
 
-    /// What the origin's paths have in front of the public ones.
-    fn base_path(&self) -> &'a str {
-        self.origin().map_or("", config::Url::base_path)
+    /// The request's path or target as the origin gets it.
+    fn at_origin(&self, public: &str) -> String {
+        let base = self.origin().map_or("", config::Url::base_path);
+        let rest = if self.strips_prefix() { path::after_prefix(self.route, public) } else { public };
+        [base, if rest.starts_with('/') { "" } else { "/" }, rest].concat()
+    }
+
+    fn strips_prefix(&self) -> bool {
+        self.route.strip_prefix && self.next != Next::Gateway
     }
 }

@@ -9,16 +9,17 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::visitor::Absence;
 use super::{Exchange, Forward, Visitor, carrier, client, guard, is_websocket_handshake, vault};
-use crate::config::{Route, SessionUse};
+use crate::config::SessionUse;
 use crate::header::{Headers, is_like, never_forwarded};
 use crate::problem::{Kind, Problem};
+use crate::reception::REQUEST_ID;
 use crate::session::decision::Cookie;
-use crate::{message, time};
+use crate::{message, time, trace};
 
 /// The edge writes these anew, or has dealt with them. `Forwarded` would overrule the three `X-` ones,
 /// and a trusted proxy that knows only those passes on a client's.
-const REPLACED: [&str; 6] =
-    ["cookie", "expect", "forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"];
+const REPLACED: [&str; 7] =
+    ["cookie", "expect", "forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-request-id"];
 
 const ESCAPED_IN_USER: &AsciiSet = &CONTROLS.add(b'%');
 const ESCAPED_IN_ROLE: &AsciiSet = &ESCAPED_IN_USER.add(b',');
@@ -35,6 +36,7 @@ pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) 
     }
     add_forwarded(exchange, &mut headers);
     add_hop(exchange, &mut headers);
+    trace::with(|trace| headers.add(REQUEST_ID, trace.id.as_str()));
 
     match (context, visitor.absence) {
         _ if route.session == SessionUse::Off => {}
@@ -52,7 +54,7 @@ pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) 
         Some(origin) => (origin.scheme(), origin.authority.as_str()),
         None => (client.scheme(), client.authority.as_str()),
     };
-    let target = [exchange.base_path(), message::target(request)].concat();
+    let target = exchange.at_origin(message::target(request));
     let uri = Uri::builder().scheme(scheme).authority(authority).path_and_query(target).build();
     let (mut head, ()) = http::Request::new(()).into_parts();
     head.uri = uri.map_err(|_| Kind::BadRequest.because("the path and query are too long"))?;
@@ -80,7 +82,7 @@ fn clients_headers(exchange: &Exchange) -> HeaderMap {
 
 fn passes(exchange: &Exchange, name: &str) -> bool {
     let config = exchange.config;
-    let names_user = config.routes.iter().flat_map(Route::user_headers).any(|ours| is_like(name, ours.as_str()));
+    let names_user = config.routes.is_user_header(name);
     if names_user || never_forwarded(name) || REPLACED.iter().any(|other| is_like(name, other)) {
         return false;
     }
@@ -91,9 +93,12 @@ fn passes(exchange: &Exchange, name: &str) -> bool {
         let is_spelled_right = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         return (exchange.client.peer_is_trusted || is_platforms) && is_spelled_right;
     }
-    // Some frameworks take their path from these, which no guard here has seen.
-    let names_path = is_like(name, "x-original-url") || is_like(name, "x-rewrite-url");
-    !(names_path && config.routes.iter().any(Route::is_guarded))
+    !(config.routes.any_is_guarded && names_path(name))
+}
+
+/// Whether some frameworks take their path from this header, which no guard here has seen.
+pub fn names_path(name: &str) -> bool {
+    is_like(name, "x-original-url") || is_like(name, "x-rewrite-url")
 }
 
 fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) {

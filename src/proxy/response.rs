@@ -77,10 +77,12 @@ pub fn take_instructions(exchange: &Exchange, headers: &mut HeaderMap) -> Instru
         // A cookie with no name is sent back as its value alone, which may spell out ours.
         let named = &line.as_bytes()[line.as_bytes().iter().take_while(|byte| b"= \t".contains(byte)).count()..];
         match carrier::own_cookie(named, config).filter(|_| config.header.is_none()) {
-            Some(("", _)) => instructions.id_lines.extend(IdLine::of_cookie(address::publish_cookie(exchange, named))),
+            Some(("", _)) => {
+                instructions.id_lines.extend(IdLine::of_cookie(address::publish_cookie(exchange, named, true)))
+            }
             Some(_) => log::warn("session-cookie-dropped", "an origin tried to set one of the edge's own cookies"),
             None if vault::keeps(route, line.as_bytes()) => instructions.kept_cookies.push(line),
-            None => headers.add(SET_COOKIE, address::publish_cookie(exchange, line.as_bytes())),
+            None => headers.add(SET_COOKIE, address::publish_cookie(exchange, line.as_bytes(), false)),
         }
     }
     if route.is_restricted() && !instructions.id_lines.is_empty() {

@@ -51,7 +51,7 @@ fn place<'a>(exchange: &'a Exchange) -> Place<'a> {
         origins_host: origin.map_or("", |origin| origin.host()),
         host: exchange.client.authority.host(),
         shares_id: exchange.config.cookie.domain.is_some(),
-        path: [exchange.base_path(), request.uri.path()].concat(),
+        path: exchange.at_origin(request.uri.path()),
         same_site: match request.headers.text("sec-fetch-site") {
             Some("cross-site") => opens_page.then_some(SameSite::Lax),
             _ => Some(SameSite::Strict),

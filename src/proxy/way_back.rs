@@ -2,27 +2,32 @@
 //!
 //! The login page gets that page in a parameter, which most frameworks follow. Spring doesn't: it
 //! returns to a request that it has refused itself, or else to `/`. So the edge corrects the
-//! redirect that ends one of Spring's logins.
+//! redirect that ends one of Spring's logins, and that of any app whose user came from another host.
+//!
+//! The way back is a path, or a URL on a host that a route names. It never names any other host.
 
 use http::header::{LOCATION, SET_COOKIE};
 use http::{StatusCode, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::carrier::{self, WAY_BACK};
-use super::{Exchange, Visitor};
+use super::{Exchange, Visitor, address};
+use crate::config::{Url, hosts};
 use crate::header::Headers;
-use crate::message::{self, Reply, With};
+use crate::message::{self, Reply, With, on_this_host};
 
 const REMEMBERED_SECONDS: i64 = 15 * 60;
 /// Browsers drop a cookie of more than 4,096 bytes, and servers refuse long headers.
 const MAX_COOKIE_BYTES: usize = 2000;
-/// Browsers read a backslash as a slash, and skip tabs and line breaks.
-const ESCAPED_IN_PATH: &AsciiSet = &CONTROLS.add(b' ').add(b'\\');
-const ESCAPED_IN_COOKIE: &AsciiSet = &ESCAPED_IN_PATH.add(b'%').add(b';').add(b',').add(b'"');
+const ESCAPED_IN_COOKIE: &AsciiSet = &CONTROLS.add(b' ').add(b'\\').add(b'%').add(b';').add(b',').add(b'"');
 
 /// The redirect to a route's `login_url`.
 pub fn to_login(exchange: &Exchange, login_url: &str) -> Reply {
-    let page = on_this_host(message::target(&exchange.request));
+    let mut page = on_this_host(message::target(&exchange.request));
+    let is_elsewhere = Url::parse(login_url).is_some_and(|login| hosts::normal_form(login.host()) != exchange.host);
+    if is_elsewhere && exchange.config.routes.names(&exchange.host) {
+        page.insert_str(0, &exchange.client.base_url());
+    }
     let joint = if login_url.contains('?') { '&' } else { '?' };
     let mut query = form_urlencoded::Serializer::new(String::new());
     let query = query.append_pair(&exchange.route.return_parameter, &page).finish();
@@ -41,12 +46,10 @@ pub fn without_parameter(exchange: &Exchange, status: StatusCode) -> Option<Repl
     if status != StatusCode::NOT_FOUND || !message::is_safe(&exchange.request.method) {
         return None;
     }
-    let login_url = exchange.config.routes.iter().find_map(|route| {
-        let url = route.login_url.as_ref()?;
-        let has_parameter = message::query(&exchange.request, &route.return_parameter).is_some();
-        (has_parameter && url == exchange.request.uri.path()).then_some(url)
-    })?;
-    Some(message::empty(StatusCode::FOUND).with(LOCATION, login_url.as_str()))
+    let path = exchange.request.uri.path();
+    let mut parameters = exchange.config.routes.return_parameters(path);
+    let has_parameter = parameters.any(|name| message::query(&exchange.request, name).is_some());
+    has_parameter.then(|| message::empty(StatusCode::FOUND).with(LOCATION, on_this_host(path)))
 }
 
 /// For the response that logged the visitor in, with its `Location` already made public.
@@ -59,24 +62,32 @@ pub fn after_login(exchange: &Exchange, visitor: &mut Visitor, response: &mut ht
     }
     let location = response.headers.text(LOCATION).and_then(|location| location.parse::<Uri>().ok());
     let is_here = |location: &Uri| location.host().is_none_or(|host| host == exchange.client.authority.host());
-    let is_springs = response.status.is_redirection() && !visitor.origins_id_lines.is_empty();
-    let Some(location) = location.filter(|location| is_springs && is_here(location)) else {
+    let Some(location) = location.filter(|location| response.status.is_redirection() && is_here(location)) else {
         return;
     };
+    let home = if exchange.strips_prefix() { address::prefix(exchange) + "/" } else { "/".to_owned() };
     let page = match (location.path(), location.query()) {
-        ("/", None) => remembered,
-        (path, query) => exchange.config.routes.iter().find_map(|route| {
-            route.login_url.as_ref()?.parse::<Uri>().ok().filter(|login| login.path() == path)?;
-            let mut parameters = form_urlencoded::parse(query?.as_bytes());
-            parameters.find(|(name, _)| *name == route.return_parameter).map(|(_, page)| page.into_owned())
+        (path, None) if path == home => remembered,
+        (path, query) => exchange.config.routes.return_parameters(path).find_map(|wanted| {
+            form_urlencoded::parse(query?.as_bytes())
+                .find(|(name, _)| name == wanted)
+                .map(|(_, page)| page.into_owned())
         }),
     };
-    if let Some(page) = page.filter(|page| page.starts_with('/')) {
-        response.headers.set(LOCATION, on_this_host(&page));
+    let is_springs = !visitor.origins_id_lines.is_empty();
+    let public = |page: String| match page.starts_with('/') {
+        true => is_springs.then(|| on_this_host(&page)),
+        false => on_named_host(exchange, &page),
+    };
+    if let Some(page) = page.and_then(public) {
+        response.headers.set(LOCATION, page);
     }
 }
 
-/// A path that no browser reads as another host, as they do `//host` and `/\host`.
-fn on_this_host(target: &str) -> String {
-    format!("/{}", utf8_percent_encode(target.trim_start_matches('/'), ESCAPED_IN_PATH))
+/// The URL, if a route names its host and every browser reads that host alike.
+fn on_named_host(exchange: &Exchange, page: &str) -> Option<String> {
+    let url = Url::parse(page)?;
+    let is_plain = url.authority.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte));
+    let is_named = is_plain && exchange.config.routes.names(&hosts::normal_form(url.host()));
+    is_named.then(|| format!("{}://{}{}", url.scheme(), url.authority, on_this_host(&url.target)))
 }

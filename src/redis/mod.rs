@@ -20,6 +20,7 @@ use self::pool::Pool;
 use crate::config::{StoreConfig, Topology};
 use crate::runtime::Runtime;
 use crate::time::Millis;
+use crate::trace;
 
 /// One item of a flattened reply.
 #[derive(Debug, PartialEq)]
@@ -131,7 +132,9 @@ impl<H: Driver> Redis<H> {
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        trace::with(|trace| trace.at_redis.start());
         let outcome = limited::<H, _>(self.config.timeout, work).await;
+        trace::with(|trace| trace.at_redis.stop());
         if matches!(outcome, Err(Error::Timeout)) {
             self.forget_topology();
         }

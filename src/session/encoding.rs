@@ -35,6 +35,20 @@ impl Encodings {
     }
 }
 
+/// The encodings in which Spring may have written this hash. Only an object or a list tells the two kinds of JSON apart.
+pub fn possible(fields: &Fields) -> Vec<Encoding> {
+    match Encodings::detect(fields, Encoding::JsonTyped).own {
+        Encoding::JsonTyped if !fields.values().any(|bytes| is_container(bytes)) => {
+            vec![Encoding::JsonTyped, Encoding::Json]
+        }
+        only => vec![only],
+    }
+}
+
+fn is_container(json: &[u8]) -> bool {
+    matches!(json.first(), Some(b'{' | b'['))
+}
+
 /// A `String` in any encoding, such as a member of one of Spring's sets.
 pub fn read_string(bytes: &[u8]) -> Option<String> {
     if is_java(bytes) { Encoding::Jdk } else { Encoding::Json }.read_string(bytes)
@@ -45,7 +59,6 @@ fn is_java(bytes: &[u8]) -> bool {
 }
 
 fn kind_of_json(fields: &Fields, configured: Encoding) -> Encoding {
-    let is_container = |bytes: &[u8]| matches!(bytes.first(), Some(b'{' | b'['));
     let containers = fields.iter().filter(|(field, bytes)| is_container(bytes) && field.starts_with(PREFIX));
     // Under plain JSON an origin's data may look like a type hint, so only Spring's own attributes count.
     let evidence = containers.filter(|(field, _)| configured != Encoding::Json || data_name(field).is_none());

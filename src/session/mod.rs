@@ -5,10 +5,12 @@
 
 pub mod attribute;
 pub mod decision;
+mod edit;
 pub mod encoding;
 mod id;
 mod identity;
 mod lifetime;
+mod previous;
 pub mod revocation;
 pub mod update;
 pub mod vault;
@@ -19,11 +21,12 @@ use serde_json::Value;
 use twox_hash::XxHash64;
 
 use self::attribute::{ACCESSED, CREATED, DIGEST, Fields, HANDLE, INTERVAL, REMEMBER};
+use self::decision::Refusal;
 use self::encoding::Encodings;
 pub use self::id::{Handle, SessionId};
 pub use self::identity::Identity;
 pub use self::lifetime::Reason;
-use crate::codec::{self, Encoding};
+use crate::codec::Encoding;
 use crate::config::{Config, StoreConfig, Topology};
 use crate::time::{Millis, SECOND};
 
@@ -150,11 +153,11 @@ impl Session {
     }
 
     /// Sets an application's attribute, keeping the Java types of the value that is there.
-    fn set_attribute(&mut self, name: &str, value: &Value) -> Result<(), codec::Error> {
+    fn set_attribute(&mut self, name: &str, value: &Value) -> Result<(), Refusal> {
         let field = attribute::field(name);
         let stored = self.bytes(&field).unwrap_or_default();
-        let bytes = self.encoding_of(stored).replace(stored, value)?;
-        self.put(&field, Some(bytes));
+        let bytes = self.encoding_of(stored).replace(stored, value);
+        self.put(&field, Some(bytes.map_err(|cause| Refusal::Attribute { name: name.to_owned(), cause })?));
         Ok(())
     }
 
@@ -193,6 +196,11 @@ impl Session {
     /// Whether the ledger has heard of this session and of its present login.
     pub fn is_tracked(&self) -> bool {
         self.is_adopted && self.login_is_stamped()
+    }
+
+    /// Whether Spring made it, as far as the hash tells.
+    pub fn is_springs(&self) -> bool {
+        !self.is_adopted || self.bytes(attribute::LAYOUTS).is_some()
     }
 
     /// Writes the handle into the hash, so that it survives a change of id.

@@ -1,8 +1,11 @@
 //! Reads `Edge-Session-Update` into steps. An update with any fault is refused whole.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value};
 
 use super::attribute::{is_reserved, quoted_start as quote};
+use super::edit::Edit;
 use super::vault::CookieChange;
 use crate::config::Member;
 use crate::time::{Millis, SECOND, TEN_YEARS};
@@ -34,6 +37,8 @@ pub enum Step {
     Remove(String),
     /// An attribute's name and its value, which is not null.
     Set(String, Value),
+    /// A change to whatever the attribute of this name holds when the update is stored.
+    Edit(String, Edit),
     Remember,
     Timeout(Millis),
     Revoke(Revoke),
@@ -97,6 +102,9 @@ impl Update {
             Member::Remember => Step::Remember,
             Member::Login => Step::Login(Login::read(object()?)?),
             Member::Set => return object()?.iter().try_for_each(|(name, value)| self.put(name, value, rules)),
+            Member::Increment | Member::Append | Member::Merge => {
+                return object()?.iter().try_for_each(|(name, value)| self.edit(member, name, value, rules));
+            }
             Member::Remove => {
                 let names = strings(value).ok_or_else(|| expected("a list of names"))?;
                 return names.iter().try_for_each(|name| self.put(name, &Value::Null, rules));
@@ -116,22 +124,27 @@ impl Update {
         Ok(())
     }
 
+    /// An edit needs no sight of the value, so it may be of an omitted attribute.
+    fn edit(&mut self, member: Member, name: &str, value: &Value, rules: &mut Rules) -> Result<(), String> {
+        rules.permit(name)?;
+        let edit = match (member, value) {
+            (Member::Increment, Value::Number(amount)) => Edit::Increment(amount.clone()),
+            (Member::Append, Value::Array(items)) => Edit::Append(items.clone()),
+            (Member::Merge, Value::Object(patch)) => Edit::Merge(patch.clone()),
+            (Member::Merge, Value::Null) => return self.put(name, value, rules),
+            _ => return Err(refusal(name, "increment takes a number, append a list and merge an object")),
+        };
+        self.steps.push(Step::Edit(name.to_owned(), edit));
+        Ok(())
+    }
+
     fn put(&mut self, name: &str, value: &Value, rules: &mut Rules) -> Result<(), String> {
-        let refuse = |why: &dyn std::fmt::Display| format!("the attribute {}: {why}", quote(name));
-        if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
-            return Err(refuse(&format_args!("a name has 1 to {MAX_NAME_BYTES} bytes")));
-        }
-        if is_reserved(name) {
-            return Err(refuse(&"the name is reserved"));
-        }
-        if rules.attributes.is_some_and(|allowed| !allowed.iter().any(|a| a == name)) {
-            return Err(refuse(&"it is not in this route's attributes"));
-        }
+        rules.permit(name)?;
         if value.is_null() {
             rules.omitted.retain(|omitted| omitted != name);
             self.steps.push(Step::Remove(name.to_owned()));
         } else if rules.omitted.iter().any(|omitted| omitted == name) {
-            return Err(refuse(&"this request saw it as omitted; to replace it, also remove it"));
+            return Err(refusal(name, "this request saw it as omitted; to replace it, also remove it"));
         } else {
             self.steps.push(Step::Set(name.to_owned(), value.clone()));
         }
@@ -148,10 +161,42 @@ impl Update {
         !self.steps.is_empty() || self.cookies.iter().any(|change| change.is_deliberate && change.cookie.is_some())
     }
 
+    /// The attributes whose new values depend on the stored ones.
+    pub fn edited(&self) -> BTreeSet<&str> {
+        self.steps
+            .iter()
+            .filter_map(|step| if let Step::Edit(name, _) = step { Some(name.as_str()) } else { None })
+            .collect()
+    }
+
+    /// Its first `login` or `logout`.
+    pub fn login_or_logout(&self) -> Option<&Step> {
+        self.steps.iter().find(|step| matches!(step, Step::Login(_) | Step::Logout))
+    }
+
     /// Whether it has a step that `wanted` picks.
     pub fn has(&self, wanted: impl Fn(&Step) -> bool) -> bool {
         self.steps.iter().any(wanted)
     }
+}
+
+impl Rules<'_> {
+    fn permit(&self, name: &str) -> Result<(), String> {
+        if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+            return Err(refusal(name, &format!("a name has 1 to {MAX_NAME_BYTES} bytes")));
+        }
+        if is_reserved(name) {
+            return Err(refusal(name, "the name is reserved"));
+        }
+        match self.attributes.is_none_or(|allowed| allowed.iter().any(|other| other == name)) {
+            true => Ok(()),
+            false => Err(refusal(name, "it is not in this route's attributes")),
+        }
+    }
+}
+
+fn refusal(attribute: &str, why: &str) -> String {
+    format!("the attribute {}: {why}", quote(attribute))
 }
 
 impl Login {

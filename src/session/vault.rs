@@ -9,8 +9,8 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::attribute::{LASTING, PREVIOUS, VAULT};
-use super::{Session, SessionId};
+use super::Session;
+use super::attribute::{LASTING, VAULT};
 use crate::config::SessionConfig;
 use crate::time::{Millis, SECOND};
 
@@ -89,13 +89,6 @@ impl CookieChange {
     }
 }
 
-/// The id that a session had before a kept cookie changed it.
-#[derive(Serialize, Deserialize)]
-struct Previous {
-    id: String,
-    at: Millis,
-}
-
 impl Session {
     /// The stored form of the kept cookies, by field.
     pub fn vault(&self) -> impl Iterator<Item = (&String, &Vec<u8>)> {
@@ -124,25 +117,6 @@ impl Session {
     pub fn drop_cookies(&mut self, unwanted: impl Fn(&KeptCookie) -> bool) {
         for kept in self.kept_cookies().filter(unwanted).collect::<Vec<_>>() {
             self.put(&kept.field(), None);
-        }
-    }
-
-    /// The old id and when it was replaced, until a request has come with the new one.
-    pub fn previous_id(&self) -> Option<(SessionId, Millis)> {
-        let previous: Previous = serde_json::from_str(&self.text(PREVIOUS)?).ok()?;
-        Some((SessionId::parse(&previous.id)?, previous.at))
-    }
-
-    /// Records the id that the browser may still hold.
-    pub fn set_previous_id(&mut self, id: &SessionId, at: Millis) {
-        let previous = Previous { id: id.reveal().to_owned(), at };
-        self.put_text(PREVIOUS, &serde_json::to_string(&previous).unwrap_or_default());
-    }
-
-    /// Records that the browser holds the session's present id.
-    pub fn forget_previous_id(&mut self) {
-        if self.bytes(PREVIOUS).is_some() {
-            self.put(PREVIOUS, None);
         }
     }
 

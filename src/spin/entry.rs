@@ -1,6 +1,7 @@
 //! What each component's export does. Settings are read at an instance's first call and kept.
 
 use std::cell::RefCell;
+use std::pin::pin;
 use std::rc::Rc;
 use std::thread::LocalKey;
 
@@ -10,8 +11,10 @@ use super::{Spin, clock, proxy, wasi};
 use crate::admin;
 use crate::config::{self, Config, Variables};
 use crate::events::{self, KeyEvent, webhook};
+use crate::message::{Head, Reply};
 use crate::problem::Problem;
-use crate::proxy::{Edge, Next};
+use crate::proxy::{Connection, Edge, Next};
+use crate::reception::Reception;
 use crate::store::Store;
 
 type Kept<T> = RefCell<Option<Rc<T>>>;
@@ -32,9 +35,21 @@ pub async fn serve_proxy(
         };
         Edge::new(Rc::new(Store::new(settings(variables)?)), next)
     });
-    match edge.await {
-        Ok(edge) => proxy::serve(&edge, next, request, send).await,
-        Err(problem) => wasi::reply_with(problem.report()),
+    let edge = edge.await;
+    let (head, connection, reception) = match receive(&request, edge.as_ref().ok().map(|edge| edge.config())) {
+        Ok(received) => received,
+        Err(problem) => return wasi::reply_with(problem.report()),
+    };
+    let work = async {
+        let edge = edge.map_err(Problem::report)?;
+        proxy::serve(&edge, next, (head, connection), request, send).await
+    };
+    match reception.attend(pin!(work)).await {
+        Ok((mut head, headers, body)) => {
+            reception.close(&mut head);
+            wasi::response(head.status, headers, body)
+        }
+        Err(reply) => conclude(&reception, reply),
     }
 }
 
@@ -49,16 +64,32 @@ pub async fn serve_admin(request: Request) -> Result<Response, ErrorCode> {
             admin_token: variable("admin_token").await?,
             sweep_token: variable("sweep_token").await?,
             webhook_secret: variable("webhook_secret").await?,
+            gateway_token: variable("gateway_token").await?,
             ..store_variables().await?
         };
         Ok(Store::new(settings(variables)?))
     });
-    let head = match wasi::head(&request) {
-        Ok(head) => head,
+    let store = store.await;
+    let (head, connection, reception) = match receive(&request, store.as_ref().ok().map(|store| &store.config)) {
+        Ok(received) => received,
         Err(problem) => return wasi::reply_with(problem.report()),
     };
     let body = async |limit| wasi::read_body(request, limit).await;
-    wasi::reply_with(admin::handle(store.await, &head, body).await)
+    let reply = reception.attend(pin!(admin::handle(store, &head, connection, body))).await;
+    conclude(&reception, reply)
+}
+
+fn receive(request: &Request, config: Option<&Config>) -> Result<(Head, Connection, Reception), Problem> {
+    let head = wasi::head(request)?;
+    let connection = proxy::connection(request, &head, config);
+    let reception = Reception::open(&head, connection.peer, config);
+    Ok((head, connection, reception))
+}
+
+fn conclude(reception: &Reception, reply: Reply) -> Result<Response, ErrorCode> {
+    let (mut head, body) = reception.present(reply).into_parts();
+    reception.close(&mut head);
+    wasi::reply_with(Reply::from_parts(head, body))
 }
 
 /// The trigger gives only a message's payload, so the component's `listens_to` says what it is.
@@ -94,13 +125,9 @@ pub async fn serve_cron() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Refuses a setting that Spin would silently not honour.
 fn settings(variables: Variables) -> Result<Config, config::Error> {
     let config = Config::parse(variables)?;
-    match config.server_setting() {
-        Some(key) => Err(config::Error(format!("{key} needs the native server: Spin can't honour it"))),
-        None => Ok(config),
-    }
+    config.ensure_fit_for_spin().map(|()| config)
 }
 
 async fn delivering_store() -> Result<Store<Spin>, config::Error> {

@@ -3,16 +3,20 @@
 use std::net::SocketAddr;
 
 use http::header::CONTENT_LENGTH;
+use http::response::Parts;
 use http::{HeaderMap, Method, StatusCode};
-use spin_sdk::wasip3::http::types::{ErrorCode, Request, Response, Scheme};
+use spin_sdk::wasip3::http::types::{ErrorCode, Fields, Request, Response, Scheme};
 use spin_sdk::wasip3::{self, wit_future, wit_stream};
 
 use super::{Spin, wasi};
+use crate::config::Config;
 use crate::header::Headers;
 use crate::host::SendError;
-use crate::message::Head;
+use crate::message::{Head, Reply};
 use crate::problem::{Kind, Problem};
 use crate::proxy::{Admission, Connection, Edge, Forward, Next, Ticket, is_websocket_handshake};
+use crate::reception::REQUEST_ID;
+use crate::trace;
 
 /// What Spin adds to a request, after any lines of these names that the client sent.
 const SPINS_HEADERS: [&str; 7] = [
@@ -25,50 +29,53 @@ const SPINS_HEADERS: [&str; 7] = [
     "spin-raw-component-route",
 ];
 
-/// Answers a request. `send` takes it to the origin, or to the wrapped component.
+/// An origin's response: its head, the same headers as Spin takes them, and its body.
+pub type Relayed = (Parts, Fields, wasi::Body);
+
+/// What Spin tells of the client's connection.
+pub fn connection(request: &Request, head: &Head, config: Option<&Config>) -> Connection {
+    // A platform that names the client in a header of its own may pass on a client's `spin-client-addr`.
+    let is_spins = config.is_some_and(|config| !config.proxy.platform_names_client());
+    let told = last_line(&head.headers, "spin-client-addr").filter(|_| is_spins);
+    let peer = told.and_then(|peer| peer.parse::<SocketAddr>().ok()).map(|peer| peer.ip());
+    Connection { peer, https: matches!(request.get_scheme(), Some(Scheme::Https)) }
+}
+
+/// The origin's response, or the edge's own reply. `send` takes the request to the origin, or to the wrapped component.
 pub async fn serve(
     edge: &Edge<Spin>,
     next: Next,
+    (head, connection): (Head, Connection),
     request: Request,
     send: impl AsyncFn(Request) -> Result<Response, ErrorCode>,
-) -> Result<Response, ErrorCode> {
-    let https = matches!(request.get_scheme(), Some(Scheme::Https));
-    let (head, body) = match take_apart(request, next).await {
-        Ok(parts) => parts,
-        Err(problem) => return wasi::reply_with(problem.report()),
-    };
-    // A platform that names the client in a header of its own may pass on a client's `spin-client-addr`.
-    let told = last_line(&head.headers, "spin-client-addr").filter(|_| !edge.config().proxy.platform_names_client());
-    let peer = told.and_then(|peer| peer.parse::<SocketAddr>().ok()).map(|peer| peer.ip());
+) -> Result<Relayed, Reply> {
+    let body = take_body(&head, request, next).await.map_err(Problem::report)?;
     let spins = if next == Next::Component { spins_headers(&head.headers) } else { HeaderMap::new() };
-
-    let (mut forward, mut ticket) = match edge.admit(head, Connection { peer, https }).await {
-        Admission::Reply(reply) => return wasi::reply_with(reply),
+    let (mut forward, mut ticket) = match edge.admit(head, connection).await {
+        Admission::Reply(reply) => return Err(reply),
         Admission::Forward(forward, ticket) => (forward, ticket),
     };
     forward.head.headers.extend(spins);
-    match exchange(&forward, body.filter(|_| !forward.drops_body), send).await {
-        Ok(response) => relay(&mut ticket, response).await,
-        Err(error) => wasi::reply_with(ticket.fail(error)),
-    }
+    let response = exchange(&forward, body.filter(|_| !forward.drops_body), send).await;
+    let response = response.map_err(|error| ticket.fail(error))?;
+    relay(&mut ticket, response).await
 }
 
-/// The head, and the body unless the request is known to have none and may be sent twice.
-async fn take_apart(request: Request, next: Next) -> Result<(Head, Option<wasi::Body>), Problem> {
-    let head = wasi::head(&request)?;
+/// The body, unless the request is known to have none and may be sent twice.
+async fn take_body(head: &Head, request: Request, next: Next) -> Result<Option<wasi::Body>, Problem> {
     // Newer versions of Spin remove `Upgrade`.
-    if is_websocket_handshake(&head) || head.headers.contains_key("sec-websocket-key") {
+    if is_websocket_handshake(head) || head.headers.contains_key("sec-websocket-key") {
         return Err(Kind::UpgradeUnsupported.because("Spin can't carry WebSockets; the native server does"));
     }
     let (mut contents, trailers) = wasi::body_of(request);
     let has_length = head.headers.lines(CONTENT_LENGTH).any(|length| length != b"0");
     let is_in_doubt = next == Next::Origin && head.method.is_idempotent() && !has_length;
     let Some(mut contents) = contents.take_if(|_| is_in_doubt) else {
-        return Ok((head, Some((contents, trailers))));
+        return Ok(Some((contents, trailers)));
     };
     // No header tells of a body on HTTP/2, or where Spin has removed `Transfer-Encoding`.
     let Some(first) = wasi::read_chunk(&mut contents).await else {
-        return Ok((head, None));
+        return Ok(None);
     };
     if matches!(head.method, Method::GET | Method::HEAD) {
         return Err(Kind::LengthRequired.because("Spin sends a GET's body on only if it has a Content-Length"));
@@ -81,7 +88,7 @@ async fn take_apart(request: Request, next: Next) -> Result<(Head, Option<wasi::
             chunk = if is_taken { wasi::read_chunk(&mut contents).await } else { None };
         }
     });
-    Ok((head, Some((Some(reader), trailers))))
+    Ok(Some((Some(reader), trailers)))
 }
 
 /// Sends the request. One with no body is sent once more if the connection broke, since the origin
@@ -107,28 +114,18 @@ async fn exchange(
     .map_err(wasi::send_error)
 }
 
-async fn relay(ticket: &mut Ticket<'_, Spin>, response: Response) -> Result<Response, ErrorCode> {
+async fn relay(ticket: &mut Ticket<'_, Spin>, response: Response) -> Result<Relayed, Reply> {
     let (mut head, ()) = http::Response::new(()).into_parts();
     head.status = StatusCode::from_u16(response.get_status_code()).unwrap_or(StatusCode::BAD_GATEWAY);
     head.headers = wasi::header_map(&response.get_headers());
-    // These two say nothing that is untrue of the client's connection.
-    head.headers.take(&http::header::CONNECTION, |line| line == b"keep-alive");
-    head.headers.take(&http::header::TRANSFER_ENCODING, |line| line == b"chunked");
-    let original = head.headers.clone();
-
     if let Some(reply) = ticket.finish(&mut head).await {
-        return wasi::reply_with(reply);
+        return Err(reply);
     }
-    // Passing the response on as it is saves several calls to the host.
-    if head.headers == original {
-        return Ok(response);
-    }
-    let Some(headers) = wasi::fields(&head.headers) else {
-        let cause = "Spin refused the response's headers, which may have 128 KiB";
-        return wasi::reply_with(ticket.fail(SendError::Failed(cause.into())));
-    };
+    trace::with(|trace| head.headers.set(REQUEST_ID, trace.id.as_str()));
+    let too_large = || SendError::Failed("Spin refused the response's headers, which may have 128 KiB".into());
+    let headers = wasi::fields(&head.headers).ok_or_else(|| ticket.fail(too_large()))?;
     let (contents, trailers) = Response::consume_body(response, wit_future::new(|| Ok(())).1);
-    wasi::response(head.status, headers, (Some(contents), trailers))
+    Ok((head, headers, (Some(contents), trailers)))
 }
 
 /// A wrapped component expects what Spin added, and none of the client's lines of those names.

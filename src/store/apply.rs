@@ -3,17 +3,20 @@
 use std::borrow::Cow;
 
 use super::orders::Victims;
-use super::{ATTEMPTS, Error, LateChange, Store, SyncOptions, Visit};
+use super::{ATTEMPTS, Error, LateChange, Loaded, Store, SyncOptions, Visit};
 use crate::args;
 use crate::config::Layout;
-use crate::layout::plan::{Command, Condition, Phase, Plan};
+use crate::layout::plan::{Command, Phase, Plan};
 use crate::redis::Driver;
-use crate::session::attribute::DIGEST;
+use crate::session::attribute::{DIGEST, field};
 use crate::session::decision::{Cookie, Decision, Refusal, Situation, decide};
 use crate::session::revocation::Order;
 use crate::session::update::{Step, Update};
 use crate::session::{Handle, Reason, Session, SessionId, encoding};
-use crate::time::{self, SECOND};
+use crate::time::{self, Millis, SECOND};
+
+/// An edit is planned anew each time that another has changed its attribute first, so this many at once all count.
+const EDIT_ATTEMPTS: i64 = 128;
 
 /// Who asks for an update.
 pub struct Requester<'a> {
@@ -21,6 +24,8 @@ pub struct Requester<'a> {
     pub seen: Option<&'a Session>,
     /// The ids that a request with no session came with.
     pub offered: &'a [SessionId],
+    /// When the request reached the edge.
+    pub arrived: Millis,
     pub visit: &'a Visit,
 }
 
@@ -35,20 +40,18 @@ pub struct Applied {
 impl<H: Driver> Store<H> {
     /// Stores the update, deciding it anew each time that another writer comes first.
     pub async fn apply(&self, update: &Update, by: &Requester<'_>) -> Result<Applied, Error> {
-        if by.seen.is_none() && update.has(|step| matches!(step, Step::Logout)) {
-            self.end_unreadable(by.offered, &[], Reason::Logout).await?;
-        }
-        let fresh = SessionId::random();
-        // The first attempt trusts the load, so that a write is one call.
-        let mut current = by.seen.map(Cow::Borrowed);
-        for attempt in 0..ATTEMPTS {
-            let is_reliable = |seen: &Session| self.is_live(seen) && seen.is_tracked() && !seen.is_copy;
-            if let Some(seen) = by.seen
-                && (attempt > 0 || !is_reliable(seen) || update.has(|s| matches!(s, Step::Revoke(_))))
-            {
-                self.back_off(attempt).await;
-                current = Box::pin(self.follow(seen)).await?.map(Cow::Owned);
+        if by.seen.is_none() {
+            if update.has(|step| matches!(step, Step::Logout)) {
+                self.end_unreadable(by.offered, &[], Reason::Logout).await?;
             }
+            if update.login_or_logout().is_none() {
+                return self.start_with(update, by).await;
+            }
+        }
+        let (fresh, edited) = (SessionId::random(), update.edited());
+        for attempt in 0..if edited.is_empty() { ATTEMPTS } else { EDIT_ATTEMPTS } {
+            self.back_off(attempt).await;
+            let current = self.current(update, by, attempt).await?;
             let current = current.as_deref();
             let situation = Situation { seen: by.seen, current, fresh: &fresh, now: time::now(), config: &self.config };
             let mut decision = decide(update, &situation)?;
@@ -59,14 +62,11 @@ impl<H: Driver> Store<H> {
             let Victims { sessions: victims, with_more } = self.victims(&decision, current).await?;
             let mut plans: Vec<_> = victims.iter().map(|s| self.planner().end(s, Reason::Revoked)).collect();
             plans.extend(self.plan(&mut decision, current, by.visit, attempt));
-
-            // A straggler must not start a session, or its cookie would overwrite the new one.
-            let may_straggle = by.seen.is_none() && !update.has(|s| matches!(s, Step::Login(_) | Step::Logout));
             let Some(last) = plans.last_mut() else {
                 return Ok(Applied { session: None, cookie: decision.cookie, late });
             };
-            if may_straggle {
-                last.guard.extend(by.offered.iter().map(|id| Condition::Missing.on(&self.keys.moved(id))));
+            if let Some(current) = current.filter(|_| decision.continues) {
+                edited.iter().for_each(|name| self.planner().require(last, current, &field(name)));
             }
 
             let outcome = self.commit_once(plans).await?;
@@ -85,11 +85,43 @@ impl<H: Driver> Store<H> {
                 self.after_write(update, session.as_ref(), &dead_ids, outcome.skipped()).await;
                 return Ok(Applied { session, cookie: decision.cookie, late });
             }
-            if may_straggle {
-                return if update.must_be_kept() { Err(Refusal::Ended.into()) } else { Ok(Applied::default()) };
-            }
         }
         Err(Error::Contended)
+    }
+
+    /// The session that the update applies to. The first attempt trusts the load, so that a write is one call.
+    async fn current<'a>(
+        &self,
+        update: &Update,
+        by: &Requester<'a>,
+        attempt: i64,
+    ) -> Result<Option<Cow<'a, Session>>, Error> {
+        let is_reliable = |seen: &Session| {
+            let revokes = update.has(|step| matches!(step, Step::Revoke(_)));
+            attempt == 0 && self.is_live(seen) && seen.is_tracked() && !seen.is_copy && !revokes
+        };
+        Ok(match (by.seen, update.login_or_logout()) {
+            (Some(seen), _) if is_reliable(seen) => Some(Cow::Borrowed(seen)),
+            (Some(seen), _) => Box::pin(self.follow(seen)).await?.map(Cow::Owned),
+            (None, Some(Step::Login(login))) => {
+                Box::pin(self.successor(by.offered, &login.user)).await?.map(Cow::Owned)
+            }
+            (None, _) => None,
+        })
+    }
+
+    /// For an update with no session, no login and no logout.
+    async fn start_with(&self, update: &Update, by: &Requester<'_>) -> Result<Applied, Error> {
+        let fresh = &SessionId::random();
+        let situation = Situation { seen: None, current: None, fresh, now: time::now(), config: &self.config };
+        let Some(session) = decide(update, &situation)?.next else {
+            return Ok(Applied::default());
+        };
+        match self.start(session, by).await? {
+            None if update.must_be_kept() => Err(Refusal::Ended.into()),
+            None => Ok(Applied::default()),
+            session => Ok(Applied { session, cookie: Cookie::Set, late: Vec::new() }),
+        }
     }
 
     fn plan(&self, decision: &mut Decision, current: Option<&Session>, visit: &Visit, attempt: i64) -> Vec<Plan> {
@@ -101,7 +133,14 @@ impl<H: Driver> Store<H> {
             if attempt == 0 {
                 planner.require(&mut plan, current, DIGEST);
             }
+            plan.add(Phase::Guarded, decision.next.iter().map(|next| planner.point(&current.id, &next.id)).collect());
             plans.push(plan);
+        }
+        if let (Some(current), Some(next)) = (current, &mut decision.next)
+            && next.id != current.id
+            && !decision.forks
+        {
+            next.set_previous_id(&current.id, planner.now);
         }
         match (current, &mut decision.next) {
             (Some(current), Some(next)) if decision.continues => {
@@ -140,15 +179,9 @@ impl<H: Driver> Store<H> {
         }
     }
 
-    /// Starts an empty session, unless one of the ids was just changed.
-    pub async fn create(&self, offered: &[SessionId], visit: &Visit) -> Result<Option<Session>, Error> {
-        let planner = self.planner();
-        let mut session = Session::new(SessionId::random(), planner.now, &self.config);
-        visit.leave_on(&mut session, &planner);
-        let mut plan = planner.create(&mut session);
-        plan.guard.extend(offered.iter().map(|id| Condition::Missing.on(&self.keys.moved(id))));
-        let outcome = self.commit_once(vec![plan]).await?;
-        Ok(outcome.is_done().then(|| session.stored()))
+    /// Starts an empty session, unless the request is a straggler.
+    pub async fn create(&self, by: &Requester<'_>) -> Loaded {
+        self.start(Session::new(SessionId::random(), time::now(), &self.config), by).await
     }
 
     /// Ends a session, following a change of id. False if it had ended or passed to another user.

@@ -3,7 +3,6 @@
 use super::read::fields;
 use super::{Error, Store};
 use crate::args;
-use crate::layout::ledger::outbox::Letter;
 use crate::layout::ledger::queries::{Bookmark, Milestone, Queries, Schedule};
 use crate::layout::ledger::{CLOCK_CHANNEL, Shard, Snapshot};
 use crate::layout::plan::Command;
@@ -24,6 +23,11 @@ pub struct Figures {
     pub sweep_lag: Millis,
     pub swept_at: Option<Millis>,
     pub webhooks_pending: i64,
+    /// Those of them that have failed at least once.
+    pub webhooks_failing: i64,
+    /// Why the last failed attempt failed, while any delivery is failing or has been given up on.
+    pub webhook_error: Option<String>,
+    pub webhook_next_attempt: Option<Millis>,
     pub webhook_lag: Millis,
     pub webhooks_failed: i64,
     /// Events that were never queued, because too many deliveries waited.
@@ -135,46 +139,12 @@ impl<H: Driver> Store<H> {
         Ok(self.send(self.ledger().set_milestone(milestone, at)).await.map(drop)?)
     }
 
-    /// Claims letters that are due, up to a count and about a number of bytes, and tells whether more may
-    /// be. Each is due again at `until`, should its holder die.
-    pub async fn lease_letters(
-        &self,
-        (count, bytes): (usize, usize),
-        until: Millis,
-    ) -> Result<(Vec<Letter>, bool), Error> {
-        const AT_ONCE: usize = 16;
-        let (now, mut letters, mut weight) = (time::now(), Vec::new(), 0);
-        for shard in self.shards_with_work(Schedule::Deliveries, now, 0).await? {
-            let waiting = self.scheduled(Schedule::Deliveries(shard), now, 0, count - letters.len()).await?;
-            for some in waiting.chunks(AT_ONCE) {
-                let some: Vec<_> = some.iter().map(|(id, due)| (String::from_utf8_lossy(id), *due)).collect();
-                let claims = some.iter().map(|(id, due)| self.planner().lease(shard, id, *due, until)).collect();
-                let won = some.iter().zip(self.commit_each(claims).await?).filter(|(_, outcome)| outcome.is_done());
-                let ids: Vec<_> = won.map(|((id, _), _)| id.to_string()).collect();
-                let replies = self.read(ids.iter().map(|id| self.ledger().letter(shard, id))).await?;
-                for (id, reply) in ids.into_iter().zip(replies) {
-                    let event: Vec<_> = reply.first().map(|event| event.text().into()).unwrap_or_default();
-                    weight += event.len();
-                    letters.push(Letter {
-                        shard,
-                        id,
-                        event,
-                        attempts: reply.get(1).and_then(|n| n.text().parse().ok()).unwrap_or(0),
-                    });
-                }
-                if letters.len() >= count || weight >= bytes {
-                    return Ok((letters, true));
-                }
-            }
-        }
-        Ok((letters, false))
-    }
-
     /// The counts as they are now, over all shards.
     pub async fn figures(&self) -> Result<Figures, Error> {
         let (now, mut figures) = (time::now(), Figures::default());
+        let mut last_failure = None;
         let replies = self.read(self.shards().flat_map(|shard| self.ledger().figures(shard, now))).await?;
-        for [live, overdue, first_due, pending, first_pending, failed, counts, searches, backlog] in
+        for [live, overdue, first_due, pending, first_pending, failed, counts, searches, backlog, letters] in
             replies.as_chunks().0
         {
             let number = |reply: &[Value], item: usize| reply.get(item)?.int();
@@ -186,11 +156,17 @@ impl<H: Driver> Store<H> {
             figures.webhooks_pending += count(pending);
             figures.webhook_lag = figures.webhook_lag.max(lag(first_pending));
             figures.webhooks_failed += count(failed);
+            figures.webhooks_failing += (count(letters) - count(pending)).max(0);
+            figures.webhook_next_attempt =
+                figures.webhook_next_attempt.into_iter().chain(number(first_pending, 1)).min();
+            last_failure = last_failure.max(counts.get(6).and_then(|failure| failure.text().split_once(' ')));
             figures.events.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count.int().unwrap_or(0));
             figures.webhooks_dropped += number(counts, 4).unwrap_or(0);
             figures.swept_at = figures.swept_at.or(number(counts, 5));
             figures.revocations_pending += count(searches) + count(backlog);
         }
+        let is_troubled = figures.webhooks_failing + figures.webhooks_failed > 0;
+        figures.webhook_error = last_failure.filter(|_| is_troubled).map(|(_, cause)| cause.to_owned());
         Ok(figures)
     }
 

@@ -36,15 +36,16 @@ impl Entry {
 
 impl<H: Driver> Store<H> {
     /// The first of the ids that is live. The first id costs one `HGETALL`, all others one call.
-    pub async fn load(&self, ids: &[SessionId]) -> Loaded {
+    /// `base64` is the form in which the first came, where that tells something.
+    pub async fn load(&self, ids: &[SessionId], base64: Option<bool>) -> Loaded {
         let Some((first, others)) = ids.split_first() else {
             return Ok(None);
         };
-        if let Some(session) = self.track_for_reading(self.hash(first).await?).await? {
+        if let Some(session) = self.track_for_reading(self.hash(first).await?, base64).await? {
             return Ok(Some(session));
         }
         for hash in self.hashes(others).await? {
-            if let Some(session) = self.track_for_reading(hash.unwrap_or(None)).await? {
+            if let Some(session) = self.track_for_reading(hash.unwrap_or(None), None).await? {
                 return Ok(Some(session));
             }
         }
@@ -52,11 +53,11 @@ impl<H: Driver> Store<H> {
     }
 
     /// As [`Self::track_if_live`], but a Redis that takes no writes stops no read: the ledger can hear of it later.
-    async fn track_for_reading(&self, hash: Option<Session>) -> Loaded {
+    async fn track_for_reading(&self, hash: Option<Session>, base64: Option<bool>) -> Loaded {
         let Some(session) = hash.as_ref().filter(|session| !(session.is_tracked() && self.is_live(session))) else {
             return Ok(hash);
         };
-        match self.track_if_live(Some(session.clone())).await {
+        match self.track(session.clone(), &SyncOptions { base64, ..SyncOptions::default() }).await {
             Err(error) if error.is_refused_write() => {
                 error.log();
                 Ok(hash.filter(|session| self.is_live(session)))
@@ -67,12 +68,16 @@ impl<H: Driver> Store<H> {
 
     /// The session if it is live, with a handle, and with its login in the ledger.
     pub(super) async fn track_if_live(&self, hash: Option<Session>) -> Loaded {
-        let Some(session) = hash else {
-            return Ok(None);
-        };
+        match hash {
+            Some(session) => self.track(session, &SyncOptions::default()).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn track(&self, session: Session, options: &SyncOptions) -> Loaded {
         match session.ending(time::now(), &self.config.session) {
             None if session.is_tracked() => Ok(Some(session)),
-            None => Box::pin(self.sync_record(session, &SyncOptions::default())).await,
+            None => Box::pin(self.sync_record(session, options)).await,
             // Spring knows no absolute limit, so a Spring origin would go on using the session.
             Some(Reason::Lifetime) => Box::pin(self.end(session, Reason::Lifetime)).await.map(|_| None),
             Some(_) => Ok(None),
@@ -95,7 +100,8 @@ impl<H: Driver> Store<H> {
         let hash = Session::read(id.clone(), fields, &self.config.store);
         match &hash {
             Err(unreadable) => warn_once!("unreadable-session", unreadable),
-            Ok(Some(session)) if session.encoding() != self.config.store.encoding => {
+            // Of Spring's sessions the log has been told at their adoption.
+            Ok(Some(session)) if !session.is_springs() && session.encoding() != self.config.store.encoding => {
                 let name = ENCODINGS.iter().find(|(_, encoding)| *encoding == session.encoding());
                 let name = name.map_or("", |(name, _)| name);
                 let news =

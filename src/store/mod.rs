@@ -6,26 +6,29 @@
 mod apply;
 mod commit;
 mod error;
+mod evidence;
 mod ledger;
 mod load;
 mod migration;
 mod orders;
+mod outbox;
 mod read;
 mod script;
 mod search;
 mod servers;
 mod springs;
 mod streams;
+mod successor;
 mod sync;
 mod users;
 mod vault;
 
 pub use self::apply::{Applied, Requester};
 pub use self::error::Error;
+pub use self::evidence::Sampled;
 pub use self::ledger::Figures;
 pub use self::load::{Entry, Loaded};
 pub use self::orders::Progress;
-pub use self::springs::Traces;
 pub use self::streams::Cursor;
 pub use self::sync::{SyncOptions, Visit};
 pub use self::vault::LateChange;
@@ -65,7 +68,7 @@ impl<H: Driver> Store<H> {
     async fn back_off(&self, attempt: i64) {
         if attempt > 2 {
             let jitter = i64::from(uuid::Uuid::new_v4().as_bytes()[0]);
-            H::sleep(1 + jitter % (2 * attempt)).await;
+            H::sleep(1 + jitter % (attempt * attempt)).await;
         }
     }
 }

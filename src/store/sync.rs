@@ -6,8 +6,8 @@ use crate::layout::Planner;
 use crate::layout::ledger::Record;
 use crate::layout::plan::Plan;
 use crate::redis::Driver;
-use crate::session::Session;
 use crate::session::attribute::{CLIENT, TOUCHED, field};
+use crate::session::{Session, SessionId};
 
 /// A request's use of a session.
 #[derive(Clone, Default)]
@@ -45,28 +45,38 @@ pub struct SyncOptions {
     pub remember_for: Option<i64>,
     /// Spring's other keys may be missing.
     pub restore: bool,
+    /// The id that Spring has just replaced, in an answer that the browser has yet to get.
+    pub replaces: Option<SessionId>,
+    /// Whether the cookie that Spring set has the id in Base64.
+    pub base64: Option<bool>,
 }
 
 impl<H: Driver> Store<H> {
-    /// Extends the session, and brings the ledger up to date unless it `is_in_step`. Losing a race
+    /// For a request that came with the session's id. Extends the session, and brings the ledger up to date unless it `is_in_step`. Losing a race
     /// is fine: whoever won it did the same.
     pub async fn refresh(&self, session: &Session, visit: Visit, is_in_step: bool) -> Result<(), Error> {
         if is_in_step {
             let planner = self.planner();
             let mut next = session.clone();
             visit.leave_on(&mut next, &planner);
+            next.forget_previous_id();
             let mut plan = planner.change(session, &mut next);
             planner.require(&mut plan, session, TOUCHED);
             if !self.commit(plan).await?.skipped() {
                 return Ok(());
             }
         }
-        Box::pin(self.sync_record(session.clone(), &SyncOptions { visit, ..SyncOptions::default() })).await.map(drop)
+        let mut session = session.clone();
+        session.forget_previous_id();
+        Box::pin(self.sync_record(session, &SyncOptions { visit, ..SyncOptions::default() })).await.map(drop)
     }
 
     /// Enters the session in the ledger as it is now. None if it has ended meanwhile.
     pub async fn sync_record(&self, mut session: Session, options: &SyncOptions) -> Result<Option<Session>, Error> {
         for attempt in 0..ATTEMPTS {
+            if !session.is_adopted {
+                Box::pin(self.note_evidence(&mut session, options.base64)).await?;
+            }
             let record = match session.is_adopted {
                 true => self.record(&session.handle).await?,
                 false => None,
@@ -113,6 +123,9 @@ impl<H: Driver> Store<H> {
         if let Some(seconds) = options.remember_for {
             next.remember_for(seconds);
         }
+        if let Some(id) = &options.replaces {
+            next.set_previous_id(id, planner.now);
+        }
         next.touch(next.accessed);
         options.visit.leave_on(&mut next, &planner);
         let plan = planner.sync_record(session, &mut next, record, options.restore || record.is_none());
@@ -142,7 +155,7 @@ impl<H: Driver> Store<H> {
                 Err(error) if error.is_refusal() => return Ok(Some(session)),
                 Err(error) => return Err(error.into()),
             }
-            match self.load(std::slice::from_ref(&session.id)).await? {
+            match self.load(std::slice::from_ref(&session.id), None).await? {
                 Some(fresh) => session = fresh,
                 None => return Ok(None),
             }

@@ -148,3 +148,15 @@ fn metrics_count_sessions_and_events() {
     let activity = rig.admin("GET", "stats")["activity"].take();
     assert_eq!(activity.as_array().unwrap().iter().map(|minute| minute["login"].as_i64().unwrap()).sum::<i64>(), 1);
 }
+
+#[test]
+fn sessions_that_wait_for_the_sweep_do_not_empty_the_first_page() {
+    let rig = edge_support::Setup::new("").without_reaper().start();
+    let live = [(); 3].map(|()| rig.logged_in("live").handle());
+    (0..50).for_each(|_| crate::age(&rig, &rig.logged_in("overdue"), "lastAccessedTime", 3_600_000));
+    let first = rig.admin("GET", "sessions?limit=2");
+    let second = rig.admin("GET", &format!("sessions?limit=2&cursor={}", first["next"].as_str().unwrap()));
+    let listed: Vec<_> =
+        [&first, &second].iter().flat_map(|page| page["sessions"].as_array().unwrap()).map(|s| &s["handle"]).collect();
+    assert!(listed.into_iter().eq(live.iter().rev()) && second["next"].is_null(), "{first} {second}");
+}

@@ -32,7 +32,7 @@ fn a_page_is_redirected_with_a_safe_way_back_and_anything_else_gets_401() {
         [Request::get("/account"), fetch, Request::post("/account").header("accept", "text/html"), page("/admin")]
     {
         let response = browser.send(request);
-        response.problem(401, "login-required");
+        assert_eq!(response.status, 401);
         assert_eq!(response.header("www-authenticate"), Some("Session realm=\"edge-session\""));
     }
     let from_service_worker = |request: Request| request.header("sec-fetch-mode", "same-origin").send(RIG.edge.port);

@@ -4,20 +4,27 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod admin;
+mod browser_routes;
 mod caching;
 mod clients;
 mod config;
 mod context;
 mod cookies;
+mod edits;
 mod events;
 mod forwarding;
+mod gateways;
 mod guards;
+mod hosts;
 mod layouts;
 mod lifetime;
 mod logouts;
 mod origins;
+mod pages;
 mod races;
+mod request_ids;
 mod stored;
+mod successors;
 mod trust;
 mod updates;
 mod users;

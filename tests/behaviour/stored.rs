@@ -44,7 +44,7 @@ fn a_session_is_read_and_written_in_its_own_encoding() {
         assert_eq!(rig.admin("DELETE", "users/mover/sessions")["revoked"], 2);
         assert_eq!((browser.context(), rig.keys("*index*")), (None, vec![]));
         assert_eq!(rig.await_ending(&handle)["data"], json!({"cart": [7], "list": [1]}));
-        assert!(rig.edge.process.log().contains("other-encoding"));
+        assert!(rig.edge.process.log().contains("store.encoding"));
     });
 }
 

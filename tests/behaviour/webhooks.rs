@@ -1,5 +1,6 @@
 //! Delivery is at least once, and a bad receiver holds nothing up. tests/outside checks signatures.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use edge_support::{Message, Rig, Server, Setup};
@@ -73,4 +74,56 @@ fn a_delivery_that_its_sender_did_not_survive_is_made_again() {
     (rig.edge, rig.has_reaper) = (rig.another_edge(), false);
     await_quiet(&rig);
     assert_eq!(received.lock().unwrap().len(), 2);
+}
+
+#[test]
+fn a_failing_delivery_shows_at_once_and_can_be_sent_again_or_cleared() {
+    static IS_MENDED: AtomicBool = AtomicBool::new(false);
+    let (rig, received) =
+        start("events.webhook_retries = ['1h']", |_, _| Some(if IS_MENDED.load(SeqCst) { 200 } else { 500 }));
+    let await_count =
+        |name, count| rig.with_sweeps(name, || Some(rig.admin("GET", "stats")).filter(|stats| stats[name] == count));
+    (0..3).for_each(|n| drop(rig.browser_with(json!({"set": {"n": n}}))));
+    let stats = await_count("webhooks_failing", 3);
+    assert_eq!(stats["webhook_error"], "the receiver answered 500");
+    assert!(stats["webhook_next_attempt"].as_i64() > Some(edge_support::now() + 3_000_000));
+    let metrics = rig.edge.admin("GET", "metrics", "").body;
+    assert!(metrics.contains("failing_webhooks 3\n") && metrics.contains(r#"{cause="the receiver answered 500"} 1"#));
+    let findings = rig.admin("GET", "doctor")["findings"].take();
+    let finding = findings.as_array().unwrap().iter().find(|finding| finding["check"] == "webhook").unwrap();
+    assert!(
+        finding["status"] == "warning"
+            && finding["message"].as_str().unwrap().contains("500. The next attempt is in 3"),
+        "{finding}"
+    );
+
+    let first = rig.admin("GET", "webhooks/pending?limit=2");
+    let rest = rig.admin("GET", &format!("webhooks/pending?limit=2&cursor={}", first["next"].as_str().unwrap()));
+    let listed: Vec<_> = [&first, &rest].iter().flat_map(|page| page["pending"].as_array().unwrap()).collect();
+    assert_eq!((listed.len(), &rest["next"]), (3, &json!(null)));
+    assert!(listed.iter().all(|waiting| waiting["attempts"] == 1 && waiting["error"] == stats["webhook_error"]));
+
+    assert_eq!(rig.admin("POST", "webhooks/retry")["retried"], 3);
+    await_count("webhooks_failed", 3);
+    assert_eq!(rig.edge.admin("DELETE", "webhooks/failed", "").status, 204);
+    assert_eq!(await_count("webhooks_failed", 0)["webhook_error"], json!(null));
+
+    let given_up = rig.browser_with(json!({"set": {"n": 0.1}})).handle();
+    await_count("webhooks_failing", 1);
+    rig.admin("POST", "webhooks/retry");
+    await_count("webhooks_failed", 1);
+    let waiting = rig.browser_with(json!({"set": {"n": 4}})).handle();
+    await_count("webhooks_failing", 1);
+    IS_MENDED.store(true, SeqCst);
+    let before = received.lock().unwrap().len();
+    assert_eq!(rig.admin("POST", "webhooks/retry")["retried"], 2);
+    await_quiet(&rig);
+    let mut sent: Vec<_> = received.lock().unwrap()[before..]
+        .iter()
+        .filter(|request| request.header("webhook-signature").is_some())
+        .map(Message::json)
+        .collect();
+    sent.sort_by_key(|event| event["handle"] != given_up);
+    assert_eq!(sent, [rig.events_of(&given_up), rig.events_of(&waiting)].concat());
+    assert_eq!(rig.admin("GET", "stats")["webhooks_failed"], 0);
 }

@@ -31,7 +31,7 @@ test("an empty store says so in every list", async (t) => {
   const page = await (await startApp(t)).openConsole();
   assert.equal(await figure(page, "Live sessions"), "0");
   assert.ok(await page.getByText("No logins or endings in this time.").isVisible());
-  for (const [tab, words] of [["Events", /No events yet/], ["Failed webhooks", /No delivery/], ["Sessions", /No live sessions/]]) {
+  for (const [tab, words] of [["Events", /No events yet/], ["Webhooks", /No delivery/], ["Sessions", /No live sessions/]]) {
     await openTab(page, tab);
     assert.match(await page.getByRole("tabpanel").innerText(), words);
   }
@@ -171,7 +171,7 @@ test("a search finds exactly one user, whose odd name stays text, and logs them 
   assert.match(await page.getByRole("tabpanel").innerText(), /can't put this name in a URL/);
   await press(button(page, "Show all"));
   assert.deepEqual(await column(page, "User"), ["alice", "*"]);
-  for (const tab of ["Events", "Failed webhooks"]) {
+  for (const tab of ["Events", "Webhooks"]) {
     await openTab(page, tab);
     assert.ok((await column(page, "User")).includes(ODD_NAME));
     await assertNoMarkup();
@@ -183,8 +183,8 @@ test("a webhook that was given up on is listed with its cause", async (t) => {
   await app.session({ set: { cart: [7] } });
   await untilStats(app, (stats) => stats.webhooks_failed === 1);
   const page = await app.openConsole();
-  assert.equal(await figure(page, "Failed webhooks"), "1");
-  await openTab(page, "Failed webhooks");
+  assert.equal(await figure(page, "Failing webhooks"), "1");
+  await openTab(page, "Webhooks");
   assert.deepEqual(await column(page, "Cause"), ["the receiver answered 500, after 1 attempt"]);
   assert.deepEqual([await column(page, "Event"), await column(page, "User")], [["created"], ["anonymous"]]);
 });
@@ -192,8 +192,8 @@ test("a webhook that was given up on is listed with its cause", async (t) => {
 test("the doctor puts a wrong namespace first, with TOML that can be pasted", async (t) => {
   const app = await startApp(t);
   const config = '[store]\nnamespace = "other"\nlayout = "plain"\nencoding = "json"\n';
-  const neighbour = await app.stack.addEdge({ origin: app.origin, config, manifest: "deploy/hosted.toml" });
-  assert.ok((await fetch(neighbour.url, { headers: { "x-update": '{"set":{"a":[1]}}' } })).ok);
+  const fields = { creationTime: `${Date.now()}`, lastAccessedTime: `${Date.now()}`, maxInactiveInterval: "1800", "sessionAttr:a": "[1]" };
+  app.stack.redisCli("HSET", "other:sessions:from-spring", ...Object.entries(fields).flat());
   const page = await app.openConsole();
   await openTab(page, "Doctor");
   assert.match(await page.getByRole("tabpanel").getByRole("heading").textContent(), /^1 error and/);
@@ -268,7 +268,7 @@ test("the keyboard alone reaches every feature", async (t) => {
   await page.getByText("6 min a bar").waitFor();
 
   await key("Tab");
-  for (const [name, tab] of [["End", "Doctor"], ["ArrowLeft", "Failed webhooks"], ["Home", "Sessions"], ["ArrowRight", "Events"]]) {
+  for (const [name, tab] of [["End", "Doctor"], ["ArrowLeft", "Webhooks"], ["Home", "Sessions"], ["ArrowRight", "Events"]]) {
     await key(name);
     assert.ok(await page.getByRole("tabpanel", { name: tab }).isVisible(), name);
   }
@@ -315,7 +315,7 @@ test("every view fits a phone, in light and dark", async (t) => {
       await assertFits(page);
       await screenshot(page, `console-phone-${view}-${colorScheme}`);
     }
-    for (const tab of ["Events", "Failed webhooks", "Doctor", "Sessions"]) {
+    for (const tab of ["Events", "Webhooks", "Doctor", "Sessions"]) {
       await openTab(page, tab);
       for (const summary of await page.getByRole("tabpanel").locator("summary").all()) await summary.click();
       await check(tab.split(" ")[0].toLowerCase());

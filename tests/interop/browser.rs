@@ -23,6 +23,11 @@ impl Browser {
         Self { jar: rig.edge.browser(), spring_port: rig.spring.port, id_header: rig.id_header }
     }
 
+    /// For when the rig's servers have been started anew.
+    pub(crate) fn move_to(&mut self, rig: &Rig) {
+        (self.jar.port, self.spring_port) = (rig.edge.edge.port, rig.spring.port);
+    }
+
     pub(crate) fn send(&mut self, via: Via, request: Request) -> Message {
         let port = match via {
             Via::Edge => self.jar.port,

@@ -79,7 +79,7 @@ impl Cell {
 
     pub(crate) fn encoding(self) -> &'static str {
         match self.serializer {
-            "typed" | "security" => "json-typed",
+            "typed" | "security" | "moving" => "json-typed",
             same => same,
         }
     }

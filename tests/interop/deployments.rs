@@ -79,3 +79,35 @@ fn custom_ids_a_jvm_route_and_a_tagged_namespace() {
     assert!(browser.id().unwrap().starts_with("q+Zx/"));
     assert_eq!(browser.handle(), handle);
 }
+
+/// The steps of docs/spring.md. One browser has passed the edge before them, and one has not.
+#[test]
+fn nobody_is_logged_out_on_the_way_from_plain_to_indexed_or_from_jdk_to_json() {
+    for (boot, layout, serializer) in
+        BOOTS.into_iter().flat_map(|boot| [(boot, "indexed", "jdk"), (boot, "plain", "moving")])
+    {
+        let mut rig = Rig::new(Cell::new(boot, "plain", "jdk"), &[]);
+        let mut browsers = [(); 2].map(|()| rig.browser());
+        for browser in &mut browsers {
+            browser.log_in(Via::Spring, "alice", &[]);
+            browser.spring_sets(json!({"cart": [7]}));
+        }
+        assert_eq!(browsers[0].user().as_deref(), Some("alice"));
+
+        rig.cell = Cell::new(boot, layout, serializer);
+        rig.spring = rig.another_spring();
+        rig.set("");
+        for browser in &mut browsers {
+            browser.move_to(&rig);
+            assert_eq!(browser.get(Via::Edge, "/private").ok().json()["name"], "alice");
+            browser.spring_sets(json!({"new": [1]}));
+            browser.update(json!({"append": {"cart": [8], "new": [2]}, "rotate": true}));
+            assert_eq!(browser.spring_session().unwrap()["data"], json!({"cart": [7, 8], "new": [1, 2]}));
+        }
+        outlive_a_change_of_id(&rig);
+        assert!(!rig.cell.is_indexed() || rig.found_by_spring("alice").len() == 3);
+        let findings = rig.edge.admin("GET", "doctor")["findings"].take();
+        assert!(findings.as_array().unwrap().iter().all(|finding| finding["status"] != "error"), "{findings}");
+        assert_eq!(rig.edge.admin("DELETE", "users/alice/sessions")["revoked"], 3);
+    }
+}

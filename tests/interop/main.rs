@@ -7,6 +7,7 @@
 mod browser;
 mod cell;
 mod deployments;
+mod doctor;
 mod example;
 mod factors;
 mod guard;
@@ -38,6 +39,7 @@ fn share_both_ways(rig: &Rig) {
 
 fn run(cell: Cell) {
     let mut rig = Rig::new(cell, &[]);
+    doctor::leads_a_default_edge_to_the_right_settings(&mut rig);
     share_both_ways(&rig);
     sharing::use_on_one_side_extends_it_for_the_other(&rig);
     values::json_becomes_the_documented_classes(&rig);

@@ -11,7 +11,7 @@ use crate::browser::Browser;
 use crate::cell::Cell;
 use crate::spring::Spring;
 
-const ROUTES: &str = "[[route]]\nprefix = '/other'\norigin = 'ORIGIN'\n\
+pub(crate) const ROUTES: &str = "[[route]]\nprefix = '/other'\norigin = 'ORIGIN'\n\
     [[route]]\nprefix = '/peek'\norigin = 'ORIGIN'\nsession = 'peek'\n\
     [[route]]\nprefix = '/cart'\norigin = 'ORIGIN'\nrequire = 'login'\nlogin_url = '/login'";
 

@@ -121,6 +121,12 @@ pub(crate) fn springs_casts_hold_after_an_origin_writes(rig: &Rig) {
         assert_eq!(browser.get(Via::Edge, "/session/customer").ok().json(), 42);
     }
 
+    browser
+        .update(json!({"increment": {"customerId": 1}, "append": {"orderIds": [16]}, "merge": {"prices": {"jam": 3}}}));
+    let basket = browser.get(Via::Edge, "/session/basket").ok().json();
+    assert_eq!((&basket["orderIds"], &basket["total"]), (&json!(["1", "ff", "10"]), &json!("19.25")));
+    assert!(rig.cell.serializer != "jdk" || browser.get(Via::Edge, "/session/customer").ok().json() == 43);
+
     browser.update(json!({"remove": ["items"], "set": {"items": "none"}}));
     assert_eq!(browser.spring_session().unwrap()["data"]["items"], "none");
 }

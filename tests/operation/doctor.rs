@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use edge_session::codec::Encoding;
 use edge_support::{Redis, Rig, Setup, each_layout, eventually, free_port};
 use serde_json::{Value, json};
 
@@ -12,31 +13,63 @@ fn complaints(rig: &Rig) -> Value {
     bad.map(|finding| (finding["check"].as_str().unwrap(), finding.clone())).collect()
 }
 
+/// A session as Spring's plain repository writes it.
+fn springs_session(rig: &Rig, namespace: &str, interval: i32) {
+    let (key, now) = (format!("{namespace}:sessions:from-spring"), Encoding::Jdk.long(edge_support::now()));
+    let fields = [
+        ("creationTime", now.clone()),
+        ("lastAccessedTime", now),
+        ("maxInactiveInterval", Encoding::Jdk.int(interval)),
+    ];
+    fields.into_iter().for_each(|(field, bytes)| rig.redis.run::<()>("HSET", (&key, field, bytes)));
+}
+
 #[test]
-fn it_finds_the_form_of_the_sessions_and_gives_the_toml() {
-    each_layout(Setup::new("").namespace("shop:sessions").without_reaper(), |real| {
-        let mut browser = real.browser_with(json!({"login": {"user": "pat"}, "set": {"cart": [7]}}));
-        real.admin("POST", "sweep");
-        assert_eq!(complaints(real), json!({}));
-
-        let mut mistaken = Setup::new("").on(&real.redis).without_reaper().start();
-        assert!(!mistaken.admin("GET", "doctor").to_string().contains(&browser.id()));
-        let toml = complaints(&mistaken)["sessions"]["toml"].as_str().unwrap().to_owned();
-        // The two layouts without an index have the same keys.
-        let layout = if real.layout == "reactive" { "plain" } else { real.layout };
-        assert_eq!(
-            toml,
-            format!(
-                "[store]\nnamespace = \"shop:sessions\"\nlayout = \"{layout}\"\nencoding = \"{}\"\n",
-                real.encoding
-            )
+fn the_edges_own_sessions_prove_nothing() {
+    each_layout(Setup::new("").namespace("shop:sessions").without_reaper(), |rig| {
+        rig.logged_in("pat");
+        rig.admin("POST", "sweep");
+        assert_eq!(complaints(rig), json!({}));
+        springs_session(rig, "spring:session", -1);
+        let finding = complaints(rig)["sessions"].take();
+        assert!(
+            finding["status"] == "error"
+                && finding["toml"].as_str().unwrap().starts_with("namespace = \"spring:session\"\n"),
+            "{finding}"
         );
-
-        mistaken.variables.insert("config", toml + "timeout = 20");
-        let cured = mistaken.another_edge();
-        browser.port = cured.port;
-        assert_eq!(browser.member("user"), "pat");
+        assert!(!finding.to_string().contains("from-spring"));
     });
+}
+
+#[test]
+fn it_says_which_lines_to_change_and_asks_what_redis_cannot_tell() {
+    let cases = [
+        ("", "Add a [store] table", "[store]\nlayout = \"plain\"\n"),
+        (
+            "[cookie]\n[store]\ntimeout = 20",
+            "add layout = \"plain\" to the store settings that start on line 2",
+            "layout = \"plain\"\n",
+        ),
+        (
+            "store.timeout = 20\n\nstore.layout = 'indexed'",
+            "change layout on line 3 to \"plain\"",
+            "layout = \"plain\"\n",
+        ),
+    ];
+    for (config, steps, toml) in cases {
+        let rig = Setup::new("").variable("config", config).without_reaper().start();
+        springs_session(&rig, "spring:session", 1800);
+        let finding = complaints(&rig)["sessions"].take();
+        let message = finding["message"].as_str().unwrap();
+        assert!(message.contains(steps) && message.contains("WebFlux? Then the layout is \"reactive\""), "{message}");
+        assert_eq!(finding["toml"], toml);
+    }
+}
+
+#[test]
+fn it_finds_a_guarded_host_whose_origin_is_open_to_other_hosts() {
+    let rig = Setup::new("[[route]]\nhost = 'a.example'\nrequire = 'login'").without_reaper().start();
+    assert!(complaints(&rig)["routes"]["message"].as_str().unwrap().contains("a.example/"));
 }
 
 #[test]

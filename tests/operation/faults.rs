@@ -9,7 +9,8 @@ use serde_json::json;
 use crate::history::{Load, under_load};
 use crate::relay::Relay;
 
-pub const SETTINGS: &str = "store.timeout = '1s'\nsession.touch_interval = '100ms'\nevents.max_length = 10000000\n";
+pub const SETTINGS: &str = "store.timeout = '1s'\nsession.touch_interval = '100ms'\nevents.max_length = 10000000\n\
+    context.max_bytes = 50000\n";
 
 pub fn rig(layout: &'static str, settings: &str) -> (Rig, Relay) {
     // A killed process loses nothing that it wrote, so no fsync is needed.
@@ -166,6 +167,15 @@ fn flushed_scripts_cut_connections_and_lost_replies_go_unnoticed() {
         assert_eq!((browser.handle(), browser.member("user")), (handle.clone(), json!("once")));
     }
     assert_eq!(rig.history(&handle), ["created", "login", "login"]);
+    eventually("the new id is known to have arrived", || {
+        !rig.hash(&browser.id()).contains_key("sessionAttr:edge.previous")
+    });
+    for reply in [None, Some("")] {
+        relay.answer_next("EVALSHA", reply);
+        browser.update(json!({"increment": {"a": 1}, "append": {"list": [0]}}));
+        assert!(relay.has_struck());
+    }
+    assert_eq!(browser.data(), json!({"a": 3, "list": [0, 0]}));
 }
 
 #[test]

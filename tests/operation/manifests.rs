@@ -29,15 +29,18 @@ fn hosted_and_reaper_are_the_two_halves_of_spin_toml() {
 }
 
 #[test]
-fn the_template_is_the_hosted_manifest() {
-    let template = std::fs::read_to_string("templates/edge-session/content/spin.toml").unwrap();
-    let rendered = template.replace(r#"{{ "{{" }}"#, "{{").replace("{{ components }}", "target/wasm32-wasip2/release");
-    let (rendered, mut hosted) = (rendered.parse::<Table>().unwrap(), manifest("deploy/hosted.toml"));
-    hosted["variables"]["origin"] = rendered["variables"]["origin"].clone();
-    for (_, component) in hosted["component"].as_table_mut().unwrap() {
-        component.as_table_mut().unwrap().remove("build");
+fn the_template_has_the_whole_manifest_and_the_hosted_one() {
+    for (name, source) in [("spin.toml", "spin.toml"), ("hosted.toml", "deploy/hosted.toml")] {
+        let template = std::fs::read_to_string(format!("templates/edge-session/content/{name}")).unwrap();
+        let rendered =
+            template.replace(r#"{{ "{{" }}"#, "{{").replace("{{ components }}", "target/wasm32-wasip2/release");
+        let (rendered, mut source) = (rendered.parse::<Table>().unwrap(), manifest(source));
+        source["variables"]["origin"] = rendered["variables"]["origin"].clone();
+        for (_, component) in source["component"].as_table_mut().unwrap() {
+            component.as_table_mut().unwrap().remove("build");
+        }
+        assert!(["variables", "trigger", "component"].iter().all(|part| rendered[*part] == source[*part]), "{name}");
     }
-    assert!(["variables", "trigger", "component"].iter().all(|name| rendered[*name] == hosted[*name]));
 }
 
 #[test]

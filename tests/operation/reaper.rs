@@ -125,3 +125,13 @@ fn serve_outlives_redis_and_brings_the_reaper_back() {
     eventually("nothing is left running", || rig.redis.node().info("pubsub_channels").unwrap() == "0");
     eventually("the scripts have ended", || served.iter().all(|edge| edge.process.has_ended()));
 }
+
+#[test]
+fn serve_exits_with_the_message_of_a_mistake() {
+    let variables = [("origin", "http://127.0.0.1:1".to_owned()), ("config", "session.idle_timout = '30m'".to_owned())];
+    let address = format!("127.0.0.1:{}", edge_support::free_port());
+    let script =
+        edge_support::Process::spawn(edge_support::serve_script(&variables.into()).args(["--listen", &address]));
+    assert!(!script.wait().success());
+    eventually("it has said why", || script.log().contains("error: session.idle_timout is not a setting"));
+}

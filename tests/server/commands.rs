@@ -36,7 +36,7 @@ fn check_and_serve_name_the_same_mistakes_and_no_secret() {
     assert_eq!(outcome(&mut server_command("check", &valid)), (true, "The settings are valid.\n".into()));
     for (name, value, words) in [
         ("config", "[session]\nidle_timout = '30m'", "session.idle_timout"),
-        ("config", "events.webhook = 'http://127.0.0.1:1'", "webhook_secret"),
+        ("gateway_token", "s3cret", "gateway_token"),
         ("config", "@missing.toml", "missing.toml"),
         ("redis_url", "redis:/:s3cret@", "redis_url"),
         ("signing_key", "s3cret", "signing_key"),
@@ -49,6 +49,17 @@ fn check_and_serve_name_the_same_mistakes_and_no_secret() {
         assert!(!is_valid && message.contains(words) && !message.contains("s3cret"), "{message}");
         assert!(Edge::refusal(&variables, &[]).ends_with(&message));
     }
+}
+
+#[test]
+fn check_judges_a_file_away_from_its_deployment() {
+    let file =
+        BTreeMap::from([("config", "events.webhook = 'http://127.0.0.1:1'\nproxy.preserve_host = true".to_owned())]);
+    let (is_valid, message) = outcome(&mut server_command("check", &file));
+    assert!(is_valid && message.contains("To serve, the variable origin"), "{message}");
+    assert!(Edge::refusal(&file, &["--origin", "http://127.0.0.1:1"]).contains("webhook_secret"));
+    let (is_valid, message) = outcome(server_command("check", &file).arg("--for-spin"));
+    assert!(!is_valid && message.contains("proxy.preserve_host"), "{message}");
 }
 
 #[test]
@@ -83,8 +94,11 @@ fn admin_listen_takes_the_operators_routes_off_the_public_port() {
 
 #[test]
 fn doctor_fails_on_an_error_and_prints_the_settings_that_cure_it() {
-    let mut rig = Setup::new("").form("indexed", "json-typed").native(&[]).start();
-    rig.logged_in("pat");
+    let mut rig = Setup::new("").form("plain", "json-typed").native(&[]).start();
+    for field in ["creationTime", "lastAccessedTime"] {
+        rig.put("from-spring", field, edge_support::now().to_string().as_bytes());
+    }
+    rig.put("from-spring", "maxInactiveInterval", b"1800");
     let (is_well, report) = outcome(&mut server_command("doctor", &rig.variables));
     assert!(is_well && report.contains("is a master"), "{report}");
     rig.variables.insert("config", "store.timeout = 20".into());

@@ -7,6 +7,7 @@ mod commands;
 mod drain;
 mod exchanges;
 mod limits;
+mod metrics;
 mod reaper;
 mod replicas;
 mod sockets;

@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::limits;
+use crate::{limits, metrics};
 
 const BACKLOG: u32 = 4096;
 /// For handshakes that were under way when the port began to close.
@@ -125,6 +125,7 @@ impl Listener {
     }
 
     fn refuse(&mut self, mut socket: TcpStream) {
+        metrics::count_refusal(Kind::Overloaded);
         // A flood is logged once a second.
         self.refusal.take_if(|(_, logged)| logged.elapsed() > SECOND);
         let refusal = Arc::clone(&self.refusal.get_or_insert_with(|| (report_overload(), Instant::now())).0);

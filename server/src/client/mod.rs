@@ -27,8 +27,8 @@ use self::activity::Activity;
 pub use self::activity::Busy;
 pub use self::listener::{Accepted, Listener, Port};
 use self::stream::Stream;
-use crate::limits;
 use crate::worker::{self, Worker};
+use crate::{limits, metrics};
 
 /// What each request needs to know of its connection.
 struct Client {
@@ -91,12 +91,16 @@ impl Client {
     }
 
     fn admit(&self, request: &mut Request<Incoming>) -> Result<Busy, Box<Reply>> {
-        let no_room = || Kind::Overloaded.because("--max-connections counts parallel HTTP/2 requests too").report();
+        let no_room = || {
+            metrics::count_refusal(Kind::Overloaded);
+            Kind::Overloaded.because("--max-connections counts parallel HTTP/2 requests too").report()
+        };
         let busy = self.activity.begin(request.version()).ok_or_else(no_room)?;
         // hyper's own check is of its buffer, which may have grown past the limit.
         let lines = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len());
         let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
         if target + lines.sum::<usize>() > limits::REQUEST_HEAD_BYTES {
+            metrics::count_refusal(Kind::TooLarge);
             return Err(message::empty(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE).into());
         }
         if request.version() == Version::HTTP_10 && !request.headers().contains_key(HOST) {

@@ -24,6 +24,7 @@ use tokio::time::timeout;
 
 use self::frames::{Close, Frames};
 pub use self::watches::{Watches, review_forever};
+use crate::metrics::OpenSocket;
 use crate::worker::Worker;
 
 /// For the last bytes to reach a client whose socket is closing.
@@ -34,6 +35,7 @@ pub async fn carry(worker: Rc<Worker>, client: OnUpgrade, origin: OnUpgrade, wat
     let Ok((client, origin)) = tokio::try_join!(client, origin) else {
         return;
     };
+    let _open = OpenSocket::count();
     let (mut from_client, mut to_client) = split(TokioIo::new(client));
     let (mut from_origin, mut to_origin) = split(TokioIo::new(origin));
     let mut frames = Frames::default();

@@ -4,6 +4,8 @@
 const api = (() => {
   const TIMEOUT = 30_000;
   let authorization = "";
+  /** How far the edge's clock is ahead of this browser's, which may be wrong. */
+  let skew = 0;
 
   /**
    * A Java Long can have more digits than a JavaScript number keeps.
@@ -17,6 +19,8 @@ const api = (() => {
   }
 
   return {
+    now: () => Date.now() + skew,
+
     /** @param {string} token */
     useToken(token) {
       // A header takes one character for each byte.
@@ -31,6 +35,8 @@ const api = (() => {
       const signal = AbortSignal.timeout(TIMEOUT);
       const request = fetch(path, { method, headers: { authorization }, credentials: "omit", cache: "no-store", signal });
       const response = await request.catch(() => Promise.reject(new Error("The edge did not answer.")));
+      const date = Date.parse(response.headers.get("date") ?? "");
+      if (date) skew = Math.abs(date - Date.now()) > 2000 ? date - Date.now() : 0;
       if (response.ok) {
         return response.status === 204 ? null : JSON.parse(await response.text(), keepDigits);
       }

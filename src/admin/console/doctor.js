@@ -1,4 +1,4 @@
-// The doctor's findings, worst first, with the settings to paste.
+// The doctor's findings, worst first, with the lines that cure them.
 /* exported refreshDoctor */
 
 const refreshDoctor = (() => {

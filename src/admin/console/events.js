@@ -1,5 +1,5 @@
-// The two streams: recent events, and webhook deliveries that were given up on.
-/* exported refreshEvents, refreshFailures */
+// Recent events.
+/* exported refreshEvents */
 
 /** @param {SessionEvent} event */
 function eventKind({ type, reason }) {
@@ -21,23 +21,8 @@ const refreshEvents = pagedList(byId("events", HTMLElement), {
   columns: {
     When: (event) => relativeTime(event.at),
     Event: eventKind,
-    User: (event) => userName(event.user),
+    User: (event) => userLink(event.user),
     Session: (event) => shortHandle(event.handle),
     Data: eventData,
-  },
-}).refresh;
-
-const refreshFailures = pagedList(byId("failures", HTMLElement), {
-  path: () => "webhooks/failed",
-  member: "failures",
-  empty: () => "No delivery has been given up on.",
-  /** @type {Record<string, (failure: Failure) => Child>} */
-  columns: {
-    "Given up": (failure) => relativeTime(failure.at),
-    Cause: ({ error, attempts }) => `${error}, after ${plural(attempts, "attempt")}`,
-    Event: ({ event }) => (event ? eventKind(event) : "unreadable"),
-    User: ({ event }) => (event ? userName(event.user) : ""),
-    Session: ({ event }) => (event ? shortHandle(event.handle) : ""),
-    Data: ({ event }) => (event ? eventData(event) : ""),
   },
 }).refresh;

@@ -1,5 +1,5 @@
 // How values are shown.
-/* exported MINUTE, duration, relativeTime, plural, userName, shortHandle, badge, facts, attributeList */
+/* exported MINUTE, duration, relativeTime, plural, userName, userLink, shortHandle, badge, facts, attributeList */
 
 const MINUTE = 60_000;
 
@@ -12,7 +12,7 @@ function duration(length) {
 }
 
 /** @param {number | null} at */
-function relativeTime(at, now = Date.now()) {
+function relativeTime(at, now = api.now()) {
   if (at === null) return "never";
   const words = at - now > 1000 ? `in ${duration(at - now)}` : `${duration(Math.max(now - at, 0))} ago`;
   return element("span", { class: "time", title: new Date(at).toLocaleString() }, words);
@@ -29,6 +29,15 @@ function plural(count, noun) {
 /** @param {string | null} user */
 function userName(user) {
   return user === null ? element("i", { class: "quiet" }, "anonymous") : element("bdi", {}, user);
+}
+
+/**
+ * A name that leads to its user's sessions.
+ * @param {string | null} user
+ */
+function userLink(user) {
+  const open = () => document.dispatchEvent(new CustomEvent("choose-user", { detail: user }));
+  return user === null ? userName(user) : button(userName(user), open, { class: "link", title: "Show this user’s sessions" });
 }
 
 /**

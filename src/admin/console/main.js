@@ -4,10 +4,11 @@
   const tabs = Object.entries({
     sessions: refreshSessions,
     events: refreshEvents,
-    failures: refreshFailures,
+    failures: refreshWebhooks,
     doctor: refreshDoctor,
   }).map(([id, refresh]) => ({ tab: byId(`${id}-tab`, HTMLButtonElement), body: byId(id, HTMLElement), refresh }));
   const [gate, token] = [byId("gate", HTMLFormElement), byId("token", HTMLInputElement)];
+  const REFRESH_EVERY = 5000;
   let current = 0;
 
   /** @param {number} chosen */
@@ -50,7 +51,19 @@
     for (const id of ["tools", "workspace"]) byId(id, HTMLElement).hidden = false;
     refreshOverview();
     select(0);
+    setInterval(refreshQuietly, REFRESH_EVERY);
   });
+
+  function refreshQuietly() {
+    if (document.hidden || document.querySelector("dialog[open]")) return;
+    quiet.isOn = true;
+    refreshOverview();
+    // The doctor scans Redis, so it runs only when asked.
+    if (tabs[current].refresh !== refreshDoctor) tabs[current].refresh();
+    quiet.isOn = false;
+  }
+
+  document.addEventListener("choose-user", () => select(0));
 
   byId("refresh", HTMLButtonElement).addEventListener("click", () => {
     refreshOverview();

@@ -26,11 +26,14 @@ const refreshOverview = (() => {
     const { created, login, deleted, expired } = stats.events;
     const swept = stats.swept_at === null ? ["no sweep yet"] : ["swept ", relativeTime(stats.swept_at, stats.now)];
     const dropped = stats.webhooks_dropped ? `, ${stats.webhooks_dropped.toLocaleString()} dropped` : "";
+    const failing = stats.webhooks_failing + stats.webhooks_failed;
+    const cause = stats.webhook_error ? `: ${stats.webhook_error}` : "";
+    const deliveries = [`${stats.webhooks_pending.toLocaleString()} waiting, ${stats.webhooks_failed.toLocaleString()} given up on`, dropped, cause];
     const tiles = [
       tile("Live sessions", stats.live, [`${created.toLocaleString()} created in all`]),
       tile("Logins in all", login, [`and ${plural(deleted + expired, "ending")}`]),
       tile("Overdue", stats.overdue, swept),
-      tile("Failed webhooks", stats.webhooks_failed, [`${stats.webhooks_pending.toLocaleString()} pending`, dropped], stats.webhooks_failed > 0 || dropped !== ""),
+      tile("Failing webhooks", failing, deliveries, failing > 0 || dropped !== ""),
     ];
     if (stats.revocations_pending) tiles.push(tile("Unfinished logouts", stats.revocations_pending, ["the sweep carries them on"], true));
     return [element("dl", { class: "tiles" }, ...tiles)];

@@ -1,7 +1,21 @@
 // A part of the page that is filled from the API, with its loading and error states and its pages.
-/* exported panel, pagedList */
+/* exported panel, pagedList, quiet */
 
 const PAGE_SIZE = 20;
+
+/** On while the page starts a refresh of its own, which must not disturb anyone. */
+const quiet = { isOn: false };
+
+/**
+ * Whether new content would take away the focus, a selection or something that was unfolded.
+ * @param {HTMLElement} root
+ */
+function isInUse(root) {
+  const selection = getSelection();
+  const isSelected = selection?.isCollapsed === false && root.contains(selection.anchorNode);
+  const hasFocus = root !== document.activeElement && root.contains(document.activeElement);
+  return isSelected || hasFocus || root.querySelector("details[open]") !== null;
+}
 
 /**
  * Gives a function that fills `root`. Of calls that overlap, the latest wins.
@@ -16,8 +30,10 @@ function panel(root) {
    * @param {(reply: T) => Child[]} render
    */
   return async function fill(load, render) {
+    const isQuiet = quiet.isOn;
+    if (isQuiet && (root.ariaBusy === "true" || isInUse(root))) return;
     const mine = ++latest;
-    root.setAttribute("aria-busy", "true");
+    if (!isQuiet) root.setAttribute("aria-busy", "true");
     if (!root.hasChildNodes()) root.append(element("p", { class: "empty" }, "Loading…"));
     let children;
     try {
@@ -27,7 +43,7 @@ function panel(root) {
       const retry = button("Try again", () => fill(load, render));
       children = [element("div", { class: "empty" }, element("p", { class: "error", role: "alert" }, messageOf(error)), retry)];
     }
-    if (mine !== latest || !children) return;
+    if (mine !== latest || !children || (isQuiet && isInUse(root))) return;
     const hadFocus = root.contains(document.activeElement);
     root.replaceChildren(...children);
     root.setAttribute("aria-busy", "false");
@@ -56,11 +72,17 @@ function pagedList(root, { path, member, empty, columns }) {
   let next = null;
   const body = element("div", {});
   const fill = panel(body);
-  const newer = button("Newer", () => trail.length && show(trail.slice(0, -1)));
-  const older = button("Older", () => next && show([...trail, next]));
+  const newer = button("Newer", () => trail.length && turnTo(trail.slice(0, -1)));
+  const older = button("Older", () => next && turnTo([...trail, next]));
   const number = element("span", { class: "quiet", "aria-live": "polite" });
   const pager = element("nav", { class: "row end", "aria-label": "Pages", hidden: "" }, number, newer, older);
   root.append(body, pager);
+
+  /** @param {string[]} wanted */
+  async function turnTo(wanted) {
+    await show(wanted);
+    if (root.getBoundingClientRect().top < 0) root.scrollIntoView();
+  }
 
   /** @param {string[]} wanted */
   function show(wanted) {

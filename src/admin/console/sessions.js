@@ -17,7 +17,7 @@ const refreshSessions = (() => {
         const open = () => showSession(handle, () => report("Revoked session ", shortHandle(handle), "."));
         return button(shortHandle(handle), open, { class: "link", "aria-label": `Open session ${handle.slice(-8)}` });
       },
-      User: (session) => userName(session.user),
+      User: (session) => userLink(session.user),
       "Last seen": (session) => relativeTime(session.last_accessed),
       Expires: (session) => relativeTime(session.expires),
       Address: (session) => session.client_address ?? "unknown",
@@ -43,11 +43,26 @@ const refreshSessions = (() => {
 
   byId("search", HTMLFormElement).addEventListener("submit", (event) => {
     event.preventDefault();
-    search(field.value);
+    search(field.value.trim());
   });
+  document.addEventListener("choose-user", (event) => event instanceof CustomEvent && search(event.detail));
   byId("show-all", HTMLButtonElement).addEventListener("click", () => {
     search("");
     field.focus();
+  });
+  /**
+   * @param {Child} whose
+   * @returns {(reply: { revoked: number, finished: boolean, unnamed?: number, advice?: string }) => void}
+   */
+  const reportLogout = (whose) => ({ revoked, finished, unnamed, advice }) => {
+    const rest = finished ? "." : " so far. It has not finished: the sweep carries it on.";
+    const warning = unnamed ? element("span", { class: "error" }, ` ${plural(unnamed, "login")} with no name could not be checked: ${advice}.`) : "";
+    report(`Revoked ${plural(revoked, "session")} of `, whose, rest, warning);
+  };
+
+  byId("revoke-all", HTMLButtonElement).addEventListener("click", () => {
+    const question = { title: "Log everyone out?", text: ["Every login ends, on every device and in every app."], label: "Log out", phrase: "everyone" };
+    confirmAction(question, () => api.call("revoke-all", "POST"), reportLogout("all users"));
   });
   byId("revoke-user", HTMLButtonElement).addEventListener("click", () => {
     const name = user;
@@ -55,11 +70,7 @@ const refreshSessions = (() => {
     confirmAction(
       { title: "Log out everywhere?", text, label: "Log out" },
       () => api.call(api.sessionsOf(name), "DELETE"),
-      ({ revoked, finished, unnamed, advice }) => {
-        const rest = finished ? "." : " so far. It has not finished: the sweep carries it on.";
-        const warning = unnamed ? ` ${plural(unnamed, "login")} with no name could not be checked: ${advice}.` : "";
-        report(`Revoked ${plural(revoked, "session")} of `, userName(name), rest + warning);
-      },
+      reportLogout(userName(name)),
     );
   });
   return list.refresh;

@@ -33,6 +33,13 @@ interface Failure {
   event: SessionEvent | null;
 }
 
+interface Waiting {
+  id: string;
+  attempts: number;
+  error: string | null;
+  next_attempt: number;
+}
+
 type Counts = Record<"login" | "deleted" | "expired", number>;
 
 interface Stats {
@@ -41,6 +48,8 @@ interface Stats {
   overdue: number;
   swept_at: number | null;
   webhooks_pending: number;
+  webhooks_failing: number;
+  webhook_error: string | null;
   webhooks_failed: number;
   webhooks_dropped: number;
   revocations_pending: number;

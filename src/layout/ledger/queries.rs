@@ -1,6 +1,7 @@
 //! The commands that read the ledger, and those with which a sweep keeps its place.
 
 use super::keys::name;
+use super::outbox::{LAST_FAILURE, attempts_field};
 use super::{Record, Shard};
 use crate::args;
 use crate::layout::keys::Keys;
@@ -184,9 +185,10 @@ impl Queries<'_> {
 
     /// In this order: live and overdue sessions, the first that is due; waiting deliveries, the first
     /// that is due, and failed ones; the counts of [`EVENT_TYPES`] and of dropped deliveries, and the
-    /// time of the last sweep; and the two kinds of unfinished orders.
-    pub fn figures(&self, shard: Shard, now: Millis) -> [Command; 9] {
-        let counts = EVENT_TYPES.into_iter().chain(["dropped", Milestone::Swept.field()]).map(Vec::from);
+    /// time of the last sweep and the last failed attempt; the two kinds of unfinished orders; and the
+    /// letters' fields.
+    pub fn figures(&self, shard: Shard, now: Millis) -> [Command; 10] {
+        let counts = EVENT_TYPES.into_iter().chain(["dropped", Milestone::Swept.field(), LAST_FAILURE]).map(Vec::from);
         [
             self.on("ZCOUNT", shard, name::DUE, args![format!("({now}"), "+inf"]),
             self.on("ZCOUNT", shard, name::DUE, args!["-inf", now.to_string()]),
@@ -197,6 +199,7 @@ impl Queries<'_> {
             self.on("HMGET", shard, name::STATS, counts.collect()),
             self.on("ZCARD", shard, name::REVOCATIONS, args![]),
             self.on("ZCARD", shard, name::BACKLOG, args![]),
+            self.on("HLEN", shard, name::LETTERS, args![]),
         ]
     }
 
@@ -207,7 +210,17 @@ impl Queries<'_> {
 
     /// A waiting event, and how often its delivery has been tried.
     pub fn letter(&self, shard: Shard, id: &str) -> Command {
-        self.on("HMGET", shard, name::LETTERS, args![id, super::outbox::attempts_field(id)])
+        self.on("HMGET", shard, name::LETTERS, args![id, attempts_field(id)])
+    }
+
+    /// How often a waiting event's delivery has been tried.
+    pub fn attempts(&self, shard: Shard, id: &str) -> Command {
+        self.on("HGET", shard, name::LETTERS, args![attempts_field(id)])
+    }
+
+    /// The ids of waiting events with their times, soonest first, without the first `skip`.
+    pub fn waiting(&self, shard: Shard, skip: usize, count: usize) -> Command {
+        self.on("ZRANGE", shard, name::OUTBOX, args![skip.to_string(), (skip + count - 1).to_string(), "WITHSCORES"])
     }
 }
 

@@ -9,11 +9,11 @@ use crate::config::{CsrfToken, SessionUse};
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
 use crate::proxy::carrier::{self, LATE, STILL_OPEN};
-use crate::proxy::{Exchange, guard};
+use crate::proxy::{Exchange, Next, guard};
 use crate::session::Session;
 use crate::session::decision::{Cookie, MAX_LATE_CHANGES};
-use crate::store::{self, Store};
-use crate::{log, time};
+use crate::store::{self, Requester, Store};
+use crate::{log, time, trace};
 
 impl Visitor {
     /// Loads the session that the request's id names, or starts one where the settings say so.
@@ -33,6 +33,7 @@ impl Visitor {
             }
             Err(problem) => return Err(problem),
         }
+        trace::with(|trace| trace.handle = visitor.session.as_ref().map(|session| session.handle.as_str().to_owned()));
         Ok(visitor)
     }
 
@@ -43,18 +44,23 @@ impl Visitor {
         let offers = offers.unwrap_or_default();
         self.offered = offers.iter().map(|offer| offer.id.clone()).collect();
         // A browser keeps no cookie from a preflight.
-        let may_create = exchange.route.session == SessionUse::On && exchange.request.method != Method::OPTIONS;
+        let may_create = exchange.route.session == SessionUse::On
+            && exchange.request.method != Method::OPTIONS
+            && exchange.next != Next::Gateway;
 
-        let mut session = store.load(&self.offered).await?;
+        let mut session =
+            store.load(&self.offered, offers.first().and_then(|offer| offer.form.tells_base64(config))).await?;
         let mut offer = offers.iter().find(|offer| session.as_ref().is_some_and(|found| found.id == offer.id));
-        if config.has_vault() {
+        if config.routes.any_has_vault {
             session = Box::pin(self.open_vault(store, exchange, session, may_create)).await?;
             offer = offer.or(offers.first().filter(|_| session.is_some()));
         }
         (self.had_session, self.form) = (session.is_some(), offer.map(|offer| offer.form.clone()));
 
         if session.is_none() && config.session.create_always && may_create {
-            session = match Box::pin(store.create(&self.offered, &visit(exchange))).await {
+            let by =
+                Requester { seen: None, offered: &self.offered, arrived: exchange.arrived, visit: &visit(exchange) };
+            session = match Box::pin(store.create(&by)).await {
                 Err(error) if error.is_refused_write() => {
                     error.log();
                     None
@@ -148,13 +154,14 @@ impl Visitor {
         self.is_extended =
             exchange.route.session == SessionUse::On && session.needs_touch(time::now(), &store.config.session);
         let is_in_step = session.digest() == session.stored_digest();
-        if self.is_extended || !is_in_step {
+        let shows_new_id = self.cookie == Cookie::Keep && session.previous_id().is_some();
+        if self.is_extended || !is_in_step || shows_new_id {
             let (store, session, visit) = (Rc::clone(store), Rc::clone(session), visit(exchange));
-            H::spawn(async move {
+            H::spawn(trace::beside(async move {
                 if let Err(error) = store.refresh(&session, visit, is_in_step).await {
                     log::warn("touch-failed", error);
                 }
-            });
+            }));
         }
     }
 }

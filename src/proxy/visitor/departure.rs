@@ -54,7 +54,8 @@ impl Visitor {
         Ok(())
     }
 
-    async fn apply<H: Host>(
+    /// Stores the update, and notes what the browser must be told.
+    pub(in crate::proxy) async fn apply<H: Host>(
         &mut self,
         store: &Store<H>,
         exchange: &Exchange<'_>,
@@ -63,7 +64,12 @@ impl Visitor {
         if self.absence == Absence::Unavailable {
             return Err(Kind::StoreUnavailable.because("the session could not be loaded, so it can't be changed"));
         }
-        let by = Requester { seen: self.session.as_deref(), offered: &self.offered, visit: &visit(exchange) };
+        let by = Requester {
+            seen: self.session.as_deref(),
+            offered: &self.offered,
+            arrived: exchange.arrived,
+            visit: &visit(exchange),
+        };
         let applied = store.apply(update, &by).await.inspect_err(|error| {
             if matches!(error, store::Error::Refused(Refusal::Ended)) {
                 self.cookie = Cookie::Keep;
@@ -114,10 +120,17 @@ impl Visitor {
                     }),
                     remember_for: setting.and_then(|line| line.lifetime),
                     restore: false,
+                    replaces: seen.as_ref().map(|seen| seen.id.clone()).filter(|id| *id != session.id),
+                    base64: self.form.as_ref().and_then(|form| form.tells_base64(exchange.config)),
                 };
                 self.session = store.sync_record(session, &options).await?.map(Rc::new);
             }
-            None => self.cookie = Cookie::Keep,
+            None => {
+                self.cookie = Cookie::Keep;
+                if let Some(offer) = offers.first() {
+                    store.report_missing(&offer.id).await?;
+                }
+            }
         }
         let is_left = |seen: &Rc<Session>| self.session.as_ref().is_none_or(|now| now.handle != seen.handle);
         match seen.filter(is_left) {

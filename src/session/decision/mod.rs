@@ -4,9 +4,11 @@
 //!   `logout` still succeed.
 //! - An update follows a change of id, but is not told the new id and does not change it again:
 //!   the browser's cookie would be left dead.
+//! - A login with an id that the same user's login has just replaced, as by a double click, joins that session.
 //! - Nothing follows a change of id that a kept cookie made. That may have been a login, so whoever
 //!   holds the old id must not write to the session. Its cookie changes are handed back as *late*.
 
+use super::edit::Edited;
 use super::update::{Login, Revoke, Step, Update};
 use super::vault::CookieChange;
 use super::{Reason, Session, SessionId, attribute};
@@ -69,7 +71,8 @@ pub struct Decision {
 pub struct Situation<'a> {
     /// The session as the request saw it.
     pub seen: Option<&'a Session>,
-    /// The same session now, if it still lives.
+    /// The same session now, if it still lives. For a login that saw none: the session of that
+    /// user which has just replaced the request's id.
     pub current: Option<&'a Session>,
     /// The id to use if a new one is needed.
     pub fresh: &'a SessionId,
@@ -86,6 +89,9 @@ pub fn decide(update: &Update, situation: &Situation) -> Result<Decision, Refusa
     for step in &update.steps {
         draft.take(step)?;
     }
+    if let Some(next) = &mut draft.decision.next {
+        std::mem::take(&mut draft.edited).store(next)?;
+    }
     draft.keep_cookies(update);
     if let Some(next) = &draft.decision.next {
         check_size(next, situation.current.filter(|_| draft.decision.continues))?;
@@ -101,17 +107,26 @@ struct Draft<'a> {
     /// The request's session is no longer its to write to.
     is_shut_out: bool,
     logged_out: Option<String>,
+    edited: Edited,
 }
 
 impl<'a> Draft<'a> {
     /// Chooses the session that the steps apply to: the current one, a fork of the seen one, or none.
     fn start(update: &Update, situation: &'a Situation) -> Result<Self, Refusal> {
-        let mut draft =
-            Self { situation, decision: Decision::default(), moved: false, is_shut_out: false, logged_out: None };
+        let mut draft = Self {
+            situation,
+            decision: Decision::default(),
+            moved: false,
+            is_shut_out: false,
+            logged_out: None,
+            edited: Edited::default(),
+        };
         let Some(seen) = situation.seen else {
+            draft.decision.next = situation.current.cloned();
+            (draft.moved, draft.decision.continues) = (situation.current.is_some(), situation.current.is_some());
             return Ok(draft);
         };
-        let login_or_logout = update.steps.iter().find(|step| matches!(step, Step::Login(_) | Step::Logout));
+        let login_or_logout = update.login_or_logout();
         draft.moved = situation.current.is_some_and(|current| current.id != seen.id);
 
         let current = situation.current.filter(|current| match login_or_logout {
@@ -160,10 +175,18 @@ impl<'a> Draft<'a> {
             }
             (Step::Login(login), _) => self.log_in(login)?,
             (Step::Set(name, value), _) => {
-                let refuse = |cause| Refusal::Attribute { name: name.clone(), cause };
-                self.session().set_attribute(name, value).map_err(refuse)?;
+                self.edited.forget(name);
+                self.session().set_attribute(name, value)?;
             }
-            (Step::Remove(name), Some(next)) => next.put(&attribute::field(name), None),
+            (Step::Edit(name, edit), _) => {
+                let mut edited = std::mem::take(&mut self.edited);
+                edited.apply(self.session(), name, edit)?;
+                self.edited = edited;
+            }
+            (Step::Remove(name), Some(next)) => {
+                self.edited.forget(name);
+                next.put(&attribute::field(name), None);
+            }
             (Step::Rotate, Some(_)) if knows_id => self.change_id(),
             (Step::Remember, Some(next)) => {
                 next.stop_lasting();
@@ -195,7 +218,7 @@ impl<'a> Draft<'a> {
             self.end(Reason::Replaced);
         } else if self.knows_id() || !logged_in {
             self.change_id();
-        } else if self.situation.seen.is_some_and(|seen| !seen.identity.logged_in) {
+        } else if self.situation.seen.is_none_or(|seen| !seen.identity.logged_in) {
             // The other login's answer may never reach the browser, and this one proved the user.
             self.decision.cookie = Cookie::Set;
         }
@@ -223,9 +246,8 @@ impl<'a> Draft<'a> {
         let Some(next) = self.decision.next.as_mut().filter(|_| has_changes) else {
             return;
         };
-        if let Some(current) = current.filter(|_| has_news && next.id != *fresh) {
+        if current.is_some() && has_news && next.id != *fresh {
             next.id = fresh.clone();
-            next.set_previous_id(&current.id, now);
             self.decision.cookie = Cookie::Set;
             self.decision.leaves_copy = true;
         }
@@ -238,10 +260,7 @@ impl<'a> Draft<'a> {
     }
 
     fn change_id(&mut self) {
-        let fresh = self.situation.fresh.clone();
-        let session = self.session();
-        session.id = fresh;
-        session.forget_previous_id();
+        self.session().id = self.situation.fresh.clone();
         self.decision.cookie = Cookie::Set;
     }
 
@@ -251,6 +270,7 @@ impl<'a> Draft<'a> {
         }
         self.decision.continues = false;
         self.decision.next = None;
+        self.edited = Edited::default();
     }
 
     /// The session to write to, which is made if there is none.

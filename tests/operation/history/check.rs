@@ -68,6 +68,10 @@ pub fn verdict(rig: &Rig, history: &[Operation]) -> Verdict {
 fn check_session(operations: &[&Operation], violations: &mut Vec<String>) {
     for later in operations {
         let seen = later.seen.as_ref().unwrap();
+        let Some(items) = &seen.items else {
+            violations.push(format!("an edit counted twice, or in part: {later:?}"));
+            continue;
+        };
         for earlier in operations.iter().filter(|earlier| earlier.ended < later.began) {
             let value = seen.data.iter().find(|(tab, _)| *tab == earlier.tab).map(|(_, value)| *value);
             // A logout does not reach a session that passed to a user meanwhile.
@@ -75,6 +79,9 @@ fn check_session(operations: &[&Operation], violations: &mut Vec<String>) {
             match earlier.action {
                 Action::Set if value < Some(earlier.began) => {
                     violations.push(format!("a write vanished: {earlier:?}, {later:?}"))
+                }
+                Action::Edit if !items.contains(&earlier.began) => {
+                    violations.push(format!("an edit vanished: {earlier:?}, {later:?}"))
                 }
                 Action::Logout if same_user => violations.push(format!("a session came back: {earlier:?}, {later:?}")),
                 _ => {}
@@ -89,7 +96,9 @@ struct Enders<'a>(HashMap<usize, Vec<&'a Operation>>);
 impl<'a> Enders<'a> {
     fn of(history: &'a [Operation]) -> Self {
         let mut users = HashMap::<_, Vec<_>>::new();
-        for operation in history.iter().filter(|operation| !matches!(operation.action, Action::Read | Action::Set)) {
+        for operation in
+            history.iter().filter(|operation| !matches!(operation.action, Action::Read | Action::Set | Action::Edit))
+        {
             users.entry(operation.tab / 4).or_default().push(operation);
         }
         users.values_mut().for_each(|operations| operations.sort_by_key(|operation| operation.began));
@@ -122,6 +131,7 @@ fn check_id(issue: &Operation, uses: &[&Operation], enders: &Enders, violations:
         };
         let is_kept = match issue.action {
             Action::Set => seen.data.iter().any(|(tab, value)| *tab == issue.tab && *value >= issue.began),
+            Action::Edit => seen.items.as_ref().is_some_and(|items| items.contains(&issue.began)),
             Action::Login => seen.user.is_some(),
             _ => true,
         };

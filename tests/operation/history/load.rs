@@ -17,6 +17,8 @@ pub enum Action {
     Read,
     /// The tab's own attribute, to a number that only grows.
     Set,
+    /// One of each kind of edit, to attributes that both tabs share. `began` is the item that it adds.
+    Edit,
     Login,
     Rotate,
     Logout,
@@ -30,6 +32,8 @@ pub struct Seen {
     pub user: Option<String>,
     /// Each tab that has an attribute, and its value.
     pub data: Vec<(usize, u64)>,
+    /// The items that edits have appended. None if the count and the map don't agree with that list.
+    pub items: Option<Vec<u64>>,
 }
 
 #[derive(Debug)]
@@ -114,7 +118,8 @@ impl Load<'_> {
         while !self.stopped.load(SeqCst) {
             let action = match random.u8(..100) {
                 0..40 => Action::Read,
-                40..84 => Action::Set,
+                40..70 => Action::Set,
+                70..84 => Action::Edit,
                 84..91 => Action::Login,
                 91..96 => Action::Rotate,
                 96..98 => Action::Logout,
@@ -150,6 +155,7 @@ impl Load<'_> {
         request = match action {
             Action::Read => request,
             Action::Set => request.update(json!({"set": {tab.to_string(): began}})),
+            Action::Edit => request.update(json!({"increment": {"count": 1}, "append": {"list": [began]}, "merge": {"map": {began.to_string(): 0}}})),
             Action::Login => request.update(json!({"login": {"user": user_of(tab)}})),
             Action::Rotate => request.update(r#"{"rotate":true}"#),
             Action::Logout => request.update(r#"{"logout":true}"#),
@@ -184,9 +190,15 @@ impl Load<'_> {
 
 fn seen(context: Value) -> Seen {
     let data = context["data"].as_object().unwrap().iter();
+    let items: Vec<u64> = serde_json::from_value(context["data"]["list"].clone()).unwrap_or_default();
+    let others = [
+        context["data"]["count"].as_u64().unwrap_or(0) as usize,
+        context["data"]["map"].as_object().map_or(0, |map| map.len()),
+    ];
     Seen {
+        items: (others == [items.len(); 2]).then_some(items),
         handle: context["handle"].as_str().unwrap().to_owned(),
         user: context["user"].as_str().map(str::to_owned),
-        data: data.map(|(tab, value)| (tab.parse().unwrap(), value.as_u64().unwrap())).collect(),
+        data: data.filter_map(|(tab, value)| Some((tab.parse().ok()?, value.as_u64().unwrap()))).collect(),
     }
 }

@@ -20,6 +20,14 @@ pub fn server_command(subcommand: &str, variables: &BTreeMap<&str, String>) -> C
     command
 }
 
+/// `scripts/serve` with these variables, for the host that the mode names.
+pub fn serve_script(variables: &BTreeMap<&str, String>) -> Command {
+    let mut command = Command::new("scripts/serve");
+    command.args(["--host", if Mode::current().is_native() { "native" } else { "spin" }]);
+    command.env("EDGE_SERVER", server_program()).envs(environment("SPIN_VARIABLE", variables));
+    command
+}
+
 /// The variables under the names that a host looks for.
 pub fn environment(prefix: &str, variables: &BTreeMap<&str, String>) -> Vec<(String, String)> {
     variables.iter().map(|(name, value)| (format!("{prefix}_{}", name.to_uppercase()), value.clone())).collect()
@@ -67,12 +75,10 @@ impl Edge {
 
     /// Through `scripts/serve`, on the host that the mode names.
     pub fn serve(variables: &BTreeMap<&str, String>) -> Self {
-        let mut command = Command::new("scripts/serve");
-        if !Mode::current().is_native() {
-            return Self::run(command.args(["--host", "spin"]), "spin.toml", variables);
+        match Mode::current().is_native() {
+            true => Self::listening(&mut serve_script(variables), free_port()),
+            false => Self::run(&mut serve_script(variables), "spin.toml", variables),
         }
-        command.args(["--host", "native"]).env("EDGE_SERVER", server_program());
-        Self::listening(command.envs(environment("SPIN_VARIABLE", variables)), free_port())
     }
 
     /// Through `deploy/up` in `directory`.

@@ -24,7 +24,7 @@ pub use ::redis::Value as RedisValue;
 
 pub use self::browser::{Browser, Held};
 pub use self::crowd::Crowd;
-pub use self::edge::{Edge, STAND_IN, environment, server_command, server_program};
+pub use self::edge::{Edge, STAND_IN, environment, serve_script, server_command, server_program};
 pub use self::http::{Message, Request, Wire};
 pub use self::mode::Mode;
 pub use self::origin::{Call, Server};

@@ -80,14 +80,14 @@ impl Setup {
     }
 
     /// What the edge says of a mistake in these settings. The server does not start; on Spin, each
-    /// of `paths` answers with it, and `health` does not mind.
+    /// of `paths` answers with it, and `health` fails.
     #[track_caller]
     pub fn mistake(self, paths: &[&str]) -> Vec<String> {
         if self.flags.is_some() {
             return vec![Edge::refusal(&self.surroundings().3, &[])];
         }
         let rig = self.without_reaper().start();
-        Request::get("/.edge-session/health").send(rig.edge.port).ok();
+        Request::get("/.edge-session/health").send(rig.edge.port).problem(500, "bad-configuration");
         let request =
             |path| Request::get(path).header("authorization", format!("Bearer {}", rig.variables["admin_token"]));
         paths.iter().map(|path| request(path).send(rig.edge.port).problem(500, "bad-configuration")).collect()

@@ -20,7 +20,22 @@ class Storage {
     /** Jackson with Spring Data's default typing, which accepts any class. */
     TYPED,
     /** Jackson with Spring Security's modules and their allow-list. */
-    SECURITY
+    SECURITY,
+    /** Writes as {@link #SECURITY} does, and also reads what {@link #JDK} wrote. */
+    MOVING
+  }
+
+  private record BothForms(RedisSerializer<Object> json) implements RedisSerializer<Object> {
+    @Override
+    public byte[] serialize(Object value) {
+      return json.serialize(value);
+    }
+
+    @Override
+    public Object deserialize(byte[] bytes) {
+      boolean isJava = bytes != null && bytes.length > 0 && bytes[0] == (byte) 0xAC;
+      return (isJava ? RedisSerializer.java() : json).deserialize(bytes);
+    }
   }
 
   @Bean
@@ -32,6 +47,7 @@ class Storage {
       case JSON -> Generation.json();
       case TYPED -> Generation.typedJson();
       case SECURITY -> Generation.securityJson(allowLong);
+      case MOVING -> new BothForms(Generation.securityJson(true));
     };
   }
 

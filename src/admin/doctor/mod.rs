@@ -1,11 +1,12 @@
 //! Answers "why is nobody logged in?". It changes nothing, and a check that fails is a finding.
 
+mod sessions;
+
 use futures::future::join_all;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::sample::{self, Form};
-use crate::config::Url;
+use crate::config::{Route, Routes, Url};
 use crate::events::{webhook, with_key_events};
 use crate::host::{Host, SendError};
 use crate::problem::Problem;
@@ -32,7 +33,7 @@ struct Finding {
     check: &'static str,
     status: Status,
     message: String,
-    /// Settings to paste.
+    /// The lines of the config that cure it.
     #[serde(skip_serializing_if = "Option::is_none")]
     toml: Option<String>,
 }
@@ -53,11 +54,8 @@ pub async fn examine<H: Host>(store: &Store<H>) -> Value {
     if let Err(problem) = examine_redis(store, &mut report).await {
         report.add("redis", (Status::Error, problem.to_string()));
     }
-    let mut origins: Vec<&Url> = Vec::new();
-    for route in [&store.config.default_route].into_iter().chain(&store.config.routes) {
-        origins.extend(route.origin.as_ref().filter(|origin| !origins.contains(origin)));
-    }
-    for finding in join_all(origins.into_iter().map(origin::<H>)).await {
+    open_doors(&store.config.routes).for_each(|finding| _ = report.add("routes", finding));
+    for finding in join_all(store.config.routes.origins().into_iter().map(origin::<H>)).await {
         report.add("origin", finding);
     }
     let status = report.0.iter().map(|finding| finding.status).max();
@@ -78,8 +76,8 @@ async fn examine_redis<H: Host>(store: &Store<H>, report: &mut Report) -> Result
             },
         );
         if field("cluster_enabled") == Some("1") && !store.is_cluster() {
-            let toml = report.add("topology", (Status::Error, format!("{node} is part of a cluster")));
-            *toml = Some("[store]\ntopology = \"cluster\"\n".into());
+            let (steps, toml) = sessions::advice(&[("topology", "\"cluster\"".into())], &store.config.variables.config);
+            *report.add("topology", (Status::Error, format!("{node} is part of a cluster. {steps}."))) = Some(toml);
         }
         report.add(
             "eviction",
@@ -94,56 +92,60 @@ async fn examine_redis<H: Host>(store: &Store<H>, report: &mut Report) -> Result
         report.add("clock", clock(store, &node).await);
         report.add("notifications", notifications(store, &node).await);
     }
-    sessions(store, report).await?;
+    sessions::examine(store, report).await?;
     let figures = store.figures().await?;
     report.add("sweep", sweep(store, &figures));
     if store.config.events.webhook.is_some() {
-        report.add(
-            "webhook",
-            match webhook::key(&store.config.variables.webhook_secret) {
-                Err(error) => (Status::Error, error.0),
-                Ok(_) => {
-                    let (pending, failed) = (figures.webhooks_pending, figures.webhooks_failed);
-                    let dropped = figures.webhooks_dropped;
-                    let is_behind = failed > 0 || dropped > 0 || figures.webhook_lag > 2 * MINUTE;
-                    (
-                        if is_behind { Status::Warning } else { Status::Ok },
-                        format!("{pending} deliveries wait, {failed} were given up on, and {dropped} were dropped as too many waited"),
-                    )
-                }
-            },
-        );
+        report.add("webhook", deliveries(store, &figures));
     }
     Ok(())
 }
 
-async fn sessions<H: Host>(store: &Store<H>, report: &mut Report) -> Result<(), Problem> {
-    let sample = store.sample().await?;
-    let ours = sample.get(&store.config.store.namespace).into_iter().flatten().map(|traces| &traces.session.identity);
-    let unnamed = ours.filter(|identity| identity.logged_in && identity.user.is_none()).count();
-    if unnamed > 0 {
-        report.add("names", (Status::Warning, format!("{unnamed} sampled logins have no name: {UNNAMED_ADVICE}")));
+fn deliveries<H: Host>(store: &Store<H>, figures: &Figures) -> (Status, String) {
+    if let Err(error) = webhook::key(&store.config.variables.webhook_secret) {
+        return (Status::Error, error.0);
     }
-    let (configured, forms) = (Form::of(&store.config.store), sample::forms(sample, &store.config.store));
-    let describe =
-        |form: &Form| format!("namespace {}, layout {} and encoding {}", form.namespace, form.layout, form.encoding);
-    if forms.is_empty() {
-        let database = store.config.store.url.database;
-        report.add("sessions", (Status::Warning, format!("the sample of database {database} holds no live session: if Spring has some, compare its host and database with redis_url")));
+    let Figures {
+        webhooks_pending: pending,
+        webhooks_failing: failing,
+        webhooks_failed: failed,
+        webhooks_dropped: dropped,
+        ..
+    } = *figures;
+    let mut message = format!(
+        "{pending} deliveries wait, of which {failing} have failed; {failed} were given up on, and {dropped} were dropped as too many waited"
+    );
+    if let Some(cause) = &figures.webhook_error {
+        message += &format!(". The last failure: {cause}");
     }
-    for (form, count) in &forms {
-        let found = format!("{count} sampled sessions have {}", describe(form));
-        if *form == configured {
-            report.add("sessions", (Status::Ok, format!("{found}, as configured")));
-            continue;
-        }
-        // Another application may share this Redis under a namespace of its own.
-        let is_neighbour = form.namespace != configured.namespace && forms.contains_key(&configured);
-        let status = if is_neighbour { Status::Warning } else { Status::Error };
-        *report.add("sessions", (status, format!("{found}, but the edge has {}", describe(&configured)))) =
-            Some(form.toml());
+    if let Some(at) = figures.webhook_next_attempt.filter(|_| failing > 0) {
+        message += &format!(". The next attempt is in {} s", (at - time::now()).max(0) / SECOND);
     }
-    Ok(())
+    let is_stalled = figures.webhook_lag > 2 * MINUTE;
+    if is_stalled {
+        message += &format!(
+            ". One has been due for {} s: run the reaper, or have a scheduler call /.edge-session/sweep",
+            figures.webhook_lag / SECOND
+        );
+    }
+    (if failing + failed + dropped > 0 || is_stalled { Status::Warning } else { Status::Ok }, message)
+}
+
+/// A guard on one host or stripped prefix is no use if every other request reaches the same app with none.
+fn open_doors(routes: &Routes) -> impl Iterator<Item = (Status, String)> {
+    let is_narrow = |route: &&Route| route.require_login && (route.host.is_some() || route.strip_prefix);
+    let rest = routes.choose("", "GET", &[""; 0]);
+    let exposed = routes
+        .iter()
+        .filter(is_narrow)
+        .filter(|route| !rest.require_login && rest.origin.is_some() && route.origin == rest.origin);
+    exposed.map(|route| {
+        let advice = "give that route an origin of its own, and leave the variable origin empty";
+        (
+            Status::Warning,
+            format!("other requests reach the origin of the route \"{}\" with no login: {advice}", route.name),
+        )
+    })
 }
 
 async fn clock<H: Host>(store: &Store<H>, node: &str) -> (Status, String) {

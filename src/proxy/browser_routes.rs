@@ -1,0 +1,53 @@
+//! `GET me` and `POST logout`, for single-page apps. They take the session's cookie, and no token.
+
+use http::StatusCode;
+use http::header::LOCATION;
+use serde_json::json;
+
+use super::visitor::{Absence, Visitor};
+use super::{Connection, Exchange, Next, guard, response};
+use crate::config::Route;
+use crate::host::Host;
+use crate::message::{self, Head, Reply, With};
+use crate::problem::{Kind, Problem};
+use crate::session::update::{Step, Update};
+use crate::store::Store;
+
+/// The user, the roles and the expiry. It does not extend the session.
+pub async fn me<H: Host>(store: &Store<H>, request: &Head, connection: Connection) -> Result<Reply, Problem> {
+    let (config, route) = (&store.config, Route::peeking());
+    let exchange = Exchange::new(config, request.clone(), connection, Next::Origin, Some(&route))?;
+    let session = identify(store, &exchange).await?.session;
+    let identity = session.as_ref().map(|session| &session.identity);
+    let roles = identity.iter().flat_map(|identity| &identity.roles).filter(|role| config.context.shows_role(role));
+    Ok(message::json(&json!({
+        "authenticated": identity.is_some_and(|identity| identity.logged_in),
+        "user": identity.and_then(|identity| identity.user.as_ref()),
+        "roles": roles.collect::<Vec<_>>(),
+        "expires": session.as_ref().and_then(|session| session.expires(&config.session)),
+    })))
+}
+
+/// Ends the session and clears its cookie. A form is sent on to `/`.
+pub async fn log_out<H: Host>(store: &Store<H>, request: &Head, connection: Connection) -> Result<Reply, Problem> {
+    let route = Route::peeking();
+    let exchange = Exchange::new(&store.config, request.clone(), connection, Next::Origin, Some(&route))?;
+    guard::ensure_own_site(&exchange)?;
+    let mut visitor = identify(store, &exchange).await?;
+    visitor.apply(store, &exchange, &Update { steps: vec![Step::Logout], ..Update::default() }).await?;
+    let mut reply = match message::is_navigation(request) {
+        true => message::empty(StatusCode::SEE_OTHER).with(LOCATION, "/"),
+        false => message::empty(StatusCode::NO_CONTENT),
+    };
+    response::add_cookies(&exchange, &visitor, reply.headers_mut());
+    Ok(reply)
+}
+
+/// An outage must not look like a logout, whatever `store.on_error` says.
+async fn identify<H: Host>(store: &Store<H>, exchange: &Exchange<'_>) -> Result<Visitor, Problem> {
+    let visitor = Visitor::identify(store, exchange).await?;
+    match visitor.absence {
+        Absence::Unavailable => Err(Kind::StoreUnavailable.because("the session could not be loaded")),
+        _ => Ok(visitor),
+    }
+}

@@ -1,0 +1,73 @@
+//! What a request may do that comes with an id which has just been replaced.
+//!
+//! It may be a *straggler*, sent before the new id reached the browser. That must not start a session,
+//! whose cookie would overwrite the new one. Or the answer with the new id was lost, and then the
+//! browser needs a session. Neither learns the new id, unless it logs in as that session's user.
+
+use super::{Error, Loaded, Requester, Store, Visit};
+use crate::args;
+use crate::layout::MOVED_FOR;
+use crate::layout::plan::{Command, Condition};
+use crate::redis::Driver;
+use crate::session::{Session, SessionId};
+use crate::time::{self, Millis, SECOND};
+
+/// An answer counts as lost if the old id arrives this long after it, and the new one never has.
+const LOST_AFTER: Millis = 3 * SECOND;
+/// How many changes of id a login follows.
+const MAX_HOPS: usize = 4;
+
+/// One change of id.
+struct Move<'a> {
+    from: &'a SessionId,
+    to: SessionId,
+    /// On this edge's clock.
+    at: Millis,
+}
+
+impl<H: Driver> Store<H> {
+    async fn moves<'a>(&self, ids: &'a [SessionId]) -> Result<Vec<Move<'a>>, Error> {
+        let reads =
+            ids.iter().flat_map(|id| ["GET", "PTTL"].map(|name| Command::new(name, &self.keys.moved(id), args![])));
+        let replies = self.read(reads).await?;
+        let found = ids.iter().zip(replies.as_chunks().0).filter_map(|(from, [to, left])| {
+            let at = time::now() + left.first()?.int()? - MOVED_FOR;
+            Some(Move { from, to: SessionId::parse(to.first()?.text())?, at })
+        });
+        Ok(found.collect())
+    }
+
+    /// The user's live session that has just replaced one of these ids.
+    pub(super) async fn successor(&self, ids: &[SessionId], user: &str) -> Loaded {
+        let mut ids = ids.to_vec();
+        for _ in 0..MAX_HOPS {
+            ids = self.moves(&ids).await?.into_iter().map(|moved| moved.to).collect();
+            if let Some(session) = self.load(&ids, None).await? {
+                return Ok(Some(session).filter(|session| session.identity.is(user)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Stores a new session for a request that had none. None for a straggler.
+    pub(super) async fn start(&self, mut session: Session, by: &Requester<'_>) -> Loaded {
+        let planner = self.planner();
+        Visit { extends: true, ..by.visit.clone() }.leave_on(&mut session, &planner);
+        let mut plan = planner.create(&mut session);
+        plan.guard.extend(by.offered.iter().map(|id| Condition::Missing.on(&self.keys.moved(id))));
+        let is_stored = self.commit_once(vec![plan]).await?.is_done()
+            || (Box::pin(self.lost_its_answer(by)).await?
+                && self.commit_once(vec![planner.create(&mut session)]).await?.is_done());
+        Ok(is_stored.then(|| session.stored()))
+    }
+
+    async fn lost_its_answer(&self, by: &Requester<'_>) -> Result<bool, Error> {
+        for moved in self.moves(by.offered).await? {
+            let is_unused = |new: Session| new.previous_id().is_some_and(|(old, _)| old == *moved.from);
+            if by.arrived < moved.at + LOST_AFTER || !self.hash(&moved.to).await?.is_some_and(is_unused) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,86 @@
+//! What is known of the request that is being worked on, so that each log line can name it.
+//!
+//! Requests share a thread, so a request's trace is the current one only while its future is polled.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+thread_local!(static CURRENT: RefCell<Option<Shared>> = const { RefCell::new(None) });
+
+/// A trace, as a request and those who log for it hold it.
+pub type Shared = Rc<RefCell<Trace>>;
+
+/// Nothing here is secret.
+#[derive(Clone, Default)]
+pub struct Trace {
+    /// The value of `X-Request-Id`.
+    pub id: String,
+    pub route: Option<Arc<str>>,
+    pub origin: Option<Arc<str>>,
+    pub handle: Option<String>,
+    /// Runs from when the request is sent on until its response's head has come.
+    pub at_origin: Stopwatch,
+    pub at_redis: Stopwatch,
+}
+
+/// The time in which at least one of several waits went on.
+#[derive(Clone, Default)]
+pub struct Stopwatch {
+    waits: usize,
+    since: Option<Instant>,
+    total: Duration,
+}
+
+impl Stopwatch {
+    /// A wait begins.
+    pub fn start(&mut self) {
+        if self.waits == 0 {
+            self.since = Some(Instant::now());
+        }
+        self.waits += 1;
+    }
+
+    /// A wait ends, if one had begun.
+    pub fn stop(&mut self) {
+        if self.waits == 1 {
+            self.total += self.since.map(|since| since.elapsed()).unwrap_or_default();
+        }
+        self.waits = self.waits.saturating_sub(1);
+    }
+
+    /// None if there has been no wait.
+    pub fn total(&self) -> Option<Duration> {
+        self.since.map(|_| self.total)
+    }
+}
+
+/// Reads or changes the current trace. None outside a request, as in a sweep.
+pub fn with<T>(visit: impl FnOnce(&mut Trace) -> T) -> Option<T> {
+    CURRENT.with_borrow(|current| Some(visit(&mut *current.as_ref()?.try_borrow_mut().ok()?)))
+}
+
+/// Runs `work` with that trace as the current one.
+pub async fn within<F: Future>(trace: &Shared, mut work: Pin<&mut F>) -> F::Output {
+    /// Puts the outer trace back, also after a panic.
+    struct Outer(Option<Shared>);
+    impl Drop for Outer {
+        fn drop(&mut self) {
+            CURRENT.set(self.0.take());
+        }
+    }
+    poll_fn(|context| {
+        let _outer = Outer(CURRENT.replace(Some(Rc::clone(trace))));
+        work.as_mut().poll(context)
+    })
+    .await
+}
+
+/// For work that the current request starts and does not wait for. Its waits are not the request's.
+pub fn beside<F: Future>(work: F) -> impl Future<Output = F::Output> + use<F> {
+    let copy = Rc::new(RefCell::new(with(|trace| trace.clone()).unwrap_or_default()));
+    async move { within(&copy, pin!(work)).await }
+}

@@ -1,0 +1,58 @@
+//! Each request has an id that the client, the origin and the log agree on.
+
+use edge_support::{Message, Mode, Request, Rig, in_parallel, until};
+use serde_json::{Value, json};
+
+/// The log's line of that type about the request that got this response.
+fn line(rig: &Rig, response: &Message, kind: &str) -> Value {
+    until("the line is logged", || {
+        let lines = rig.edge.process.log();
+        let mut lines = lines.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.find(|line| line["request_id"] == response.header("x-request-id").unwrap() && line["type"] == kind)
+    })
+}
+
+#[test]
+fn only_a_trusted_proxy_chooses_it() {
+    let trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    for (settings, told, is_kept) in [
+        ("", "mine", false),
+        ("proxy.trusted_proxies = '127.0.0.1'", "lb-1", true),
+        ("proxy.trusted_proxies = '127.0.0.1'", "a b\"", false),
+    ] {
+        let rig = Rig::new(settings);
+        let request =
+            Request::get("/").header("x-request-id", told).header("x_request_id", "other").header("traceparent", trace);
+        let response = request.answer("x-request-id", "the origin's").send(rig.edge.port).ok();
+        let (seen, id) = (response.seen(), response.header("x-request-id").unwrap());
+        assert_eq!((seen.header("x-request-id"), seen.header("x_request_id"), id == told), (Some(id), None, is_kept));
+        assert!(seen.header("traceparent").unwrap().starts_with(&trace[..36]));
+        assert!(!rig.edge.process.log().contains("access"));
+    }
+}
+
+#[test]
+fn an_error_names_its_own_request_route_origin_and_handle() {
+    let rig = Rig::new("[[route]]\nprefix = '/shop'");
+    in_parallel(8, |n| {
+        let mut browser = rig.logged_in(&n.to_string());
+        let response = browser.send(Request::post("/shop/a").update("{"));
+        let logged = line(&rig, &response, "bad-update");
+        assert_eq!((&logged["route"], &logged["handle"]), (&json!("/shop"), &json!(browser.handle())));
+        assert!(Mode::current() == Mode::Middleware || logged["origin"] == rig.origin.url());
+    });
+}
+
+#[test]
+fn the_access_log_has_a_line_a_request_with_no_query_or_id() {
+    let rig = Rig::new("log.access = true\n[[route]]\nprefix = '/staff'\nrequire = 'login'");
+    let mut browser = rig.logged_in("ann");
+    let response = browser.get(&format!("/staff/{0}/a;SESSION={0}?password=s3cret", browser.id()));
+    let logged = line(&rig, &response, "access");
+    let facts = json!(["method", "path", "status", "route", "problem"].map(|name| &logged[name]));
+    assert_eq!(facts, json!(["GET", "/staff/*/a", 200, "/staff", null]));
+    assert!(logged["ms"].as_f64() >= logged["origin_ms"].as_f64() && logged["redis_ms"].as_f64() > Some(0.0));
+    assert_eq!(line(&rig, &rig.browser().get("/staff"), "access")["problem"], "login-required");
+    let swept = browser.get(&format!("/.edge-session/sweep?token={}", edge_support::SWEEP_TOKEN));
+    assert_eq!(line(&rig, &swept, "access")["path"], "/.edge-session/sweep");
+}
