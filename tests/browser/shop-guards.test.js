@@ -64,7 +64,7 @@ test("the shop's guards", async (t) => {
   });
 
   await t.test("attributes and cookies of the wrong shape count as none", async () => {
-    for (const data of [{ visits: "many", cart: [7] }, { visits: 2 ** 32 - 1, cart: { lamp: 2 ** 32 - 1, yacht: 1 } }]) {
+    for (const data of [{ visits: "many", cart: [7] }, { visits: 2 ** 32 - 1, cart: { 1: "yacht" } }]) {
       const response = await fetch(shop.url, { headers: { ...fromEdge("a", data), cookie: "shop_trace=%%%; =" } });
       assert.equal(response.status, 200);
     }

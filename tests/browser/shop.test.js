@@ -49,15 +49,15 @@ test("the cart and the login outlive a restart of the shop and the edge, until l
 test("the panel shows the real headers, also those before a redirect", async (t) => {
   const { stack, edge, page } = await openShop(t);
   assert.equal(await page.locator("#current .received").textContent(), "Edge-Session-Status: none");
-  assert.deepEqual(await header(page, "#current .sent"), { set: { visits: 1 } });
+  assert.deepEqual(await header(page, "#current .sent"), { increment: { visits: 1 } });
 
   await add(page, "Mug");
   assert.equal(await page.locator("#previous h3").textContent(), "POST /cart");
   assert.deepEqual((await header(page, "#previous .received")).data, { visits: 1 });
-  assert.deepEqual(await header(page, "#previous .sent"), { set: { cart: { mug: 1 } } });
+  assert.deepEqual(await header(page, "#previous .sent"), { merge: { cart: { 1: "mug" } } });
   const { handle, data } = await header(page, "#current .received");
-  assert.deepEqual(data, { visits: 1, cart: { mug: 1 } });
-  assert.deepEqual((await stack.admin(edge, `sessions/${handle}`)).data, { visits: 2, cart: { mug: 1 } });
+  assert.deepEqual(data, { visits: 1, cart: { 1: "mug" } });
+  assert.deepEqual((await stack.admin(edge, `sessions/${handle}`)).data, { visits: 2, cart: { 1: "mug" } });
 
   await page.reload();
   assert.equal(await page.locator("#previous").count(), 0);
@@ -84,28 +84,28 @@ test("two edges over two shops serve one user in turn", async (t) => {
     assert.equal(await page.locator("#current .process").textContent(), `Served by process ${shop.child.pid} on port ${shop.port}`);
     assert.equal(await user(page), "alice");
     assert.deepEqual(await cart(page), [`${turn} × Notebook`]);
-    assert.equal(await left(page, "notebook"), 20 - turn);
+    assert.equal(await left(page, "notebook"), 120 - turn);
   }
 });
 
 test("the devices page lists a user's sessions and ends one, or all the others", async (t) => {
-  const { page, visit } = await openShop(t, { userAgent: "Desk" });
-  const [phone, tablet, stranger] = [await visit({ userAgent: "<b>Phone</b>" }), await visit({ userAgent: "Tablet" }), await visit()];
+  const { page, visit } = await openShop(t, { userAgent: "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0" });
+  const [phone, tablet, stranger] = [await visit({ userAgent: "Mozilla/5.0 (iPhone; like Mac OS X) Version/18.0 Safari/604.1" }), await visit({ userAgent: "<b>Tablet</b>" }), await visit()];
   for (const device of [page, phone, tablet]) await logIn(device, ODD_NAME);
   await logIn(stranger, "bob");
   const users = () => Promise.all([page, phone, tablet, stranger].map(async (device) => (await device.reload(), user(device))));
   const device = (name) => page.locator(".devices li", { hasText: name });
 
   await page.getByRole("link", { name: "Your devices" }).click();
-  await device("Desk").getByText("This device").waitFor();
-  assert.deepEqual(await page.locator(".devices h2").allTextContents(), ["Tablet", "<b>Phone</b>", "Desk"]);
-  assert.match(await device("Tablet").innerText(), /Address\s+127\.0\.0\.1\s+Logged in\s.+ ago\s+Last seen\s.+ ago\s+Expires\s+in \d+ min/);
+  await device("Linux").getByText("This device").waitFor();
+  assert.deepEqual(await page.locator(".devices h2").allTextContents(), ["Unknown browser", "Safari on iPhone", "Firefox on Linux"]);
+  assert.match(await device("Unknown").innerText(), /Address\s+127\.0\.0\.1\s+Logged in\s.+ ago\s+Last seen\s.+ ago\s+Expires\s+in \d+ min/);
   await screenshot(page, "shop-devices");
 
   await Promise.all([page.waitForEvent("load"), button(device("Phone"), "End session").click()]);
   assert.deepEqual(await users(), [ODD_NAME, null, ODD_NAME, "bob"]);
   await submit(page, "End all other sessions");
-  assert.deepEqual(await page.locator(".devices h2").allTextContents(), ["Desk"]);
+  assert.deepEqual(await page.locator(".devices h2").allTextContents(), ["Firefox on Linux"]);
   assert.deepEqual(await users(), [ODD_NAME, null, null, "bob"]);
 });
 
@@ -119,7 +119,7 @@ test("a cart holds its stock until its session expires", async (t) => {
   assert.ok(await button(rival, "Add to cart: Lamp").isDisabled());
 
   await button(page, "Time out in 5 seconds").click();
-  assert.match(await page.locator("#outcome").innerText(), /said expired \(idle\)\. Back on the shelf: 3 × Lamp\./);
+  assert.match(await page.locator("#outcome").innerText(), /gave the reason idle\. Back on the shelf: 3 × Lamp\./);
   assert.equal(await left(page, "lamp"), 3);
   await screenshot(page, "shop-expired");
   await rival.reload();
@@ -134,6 +134,54 @@ test("a page that outlived its session can still fill a cart", async (t) => {
   await add(page, "Mug");
   assert.deepEqual(await cart(page), ["1 × Mug"]);
   assert.equal(await left(page, "mug"), 11);
+});
+
+test("it says why a cart or a login is gone", async (t) => {
+  const { stack, edge, page } = await openShop(t);
+  const notice = () => page.getByRole("alert").textContent();
+  const stale = await page.context().newPage();
+  await stale.goto(edge.url);
+  await add(page, "Mug");
+  await logIn(page, "alice");
+  await logIn(stale, "bob");
+  assert.match(await stale.getByRole("alert").textContent(), /under another name/);
+  assert.doesNotMatch(await stale.content(), /alice/);
+
+  await page.reload();
+  await add(page, "Lamp");
+  const rival = await newPage(t);
+  await rival.goto(edge.url);
+  await stack.admin(edge, "users/bob/sessions", { method: "DELETE" });
+  await untilLeft(rival, "lamp", 3);
+  await page.reload();
+  assert.match(await notice(), /ended from another device/);
+
+  await add(page, "Lamp");
+  await submit(page, "Time out in 5 seconds");
+  await page.goto("about:blank");
+  await untilLeft(rival, "lamp", 3);
+  await page.goto(edge.url);
+  assert.match(await notice(), /timed out/);
+  await screenshot(page, "shop-timed-out");
+  await page.reload();
+  assert.equal(await page.getByRole("alert").count(), 0);
+});
+
+test("coming back calls off the countdown, and odd addresses get honest pages", async (t) => {
+  const { stack, edge, page } = await openShop(t);
+  await page.request.post(`${edge.url}/expire`, { maxRedirects: 0 });
+  await logIn(page, "alice");
+  const limit = async () => (await stack.admin(edge, "users/alice/sessions")).sessions[0].timeout;
+  assert.equal(await limit(), 1800);
+  await page.request.post(`${edge.url}/expire`, { maxRedirects: 0 });
+  await page.reload();
+  assert.equal(await limit(), 1800);
+
+  for (const [path, status] of [["watch/nonsense", 404], ["cart", 405]]) {
+    assert.equal((await page.goto(`${edge.url}/${path}`)).status(), status);
+    assert.ok(await page.getByRole("link", { name: "Back to the shop" }).isVisible());
+  }
+  await screenshot(page, "shop-no-page");
 });
 
 test("the shop fits a phone, in light and dark", async (t) => {

@@ -5,6 +5,10 @@ use std::collections::BTreeMap;
 /// How many of each product, by its id.
 pub type Cart = BTreeMap<String, u32>;
 
+/// The session's attribute `cart`: for each item a number of its own, and its product's id. Two tabs
+/// then never change the same member, so `merge` loses nothing.
+pub type Items = BTreeMap<String, String>;
+
 pub struct Product {
     pub id: &'static str,
     pub name: &'static str,
@@ -26,7 +30,7 @@ pub const PRODUCTS: [Product; 4] = [
         id: "notebook",
         name: "Notebook",
         euros: 9,
-        supply: 20,
+        supply: 120,
         drawing: "M13 7h22a3 3 0 0 1 3 3v28a3 3 0 0 1-3 3H13zM9 14h8M9 24h8M9 34h8M23 16h9M23 22h6",
     },
     Product {
@@ -47,6 +51,12 @@ pub const PRODUCTS: [Product; 4] = [
 
 pub fn product(id: &str) -> Option<&'static Product> {
     PRODUCTS.iter().find(|product| product.id == id)
+}
+
+pub fn count<'a>(products: impl IntoIterator<Item = &'a String>) -> Cart {
+    let mut cart = Cart::new();
+    products.into_iter().for_each(|id| *cart.entry(id.clone()).or_default() += 1);
+    cart
 }
 
 pub fn lines(cart: &Cart) -> Vec<(&'static Product, u32)> {

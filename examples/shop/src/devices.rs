@@ -16,7 +16,36 @@ pub struct Device {
     pub last_accessed: Millis,
     pub expires: Option<Millis>,
     pub client_address: Option<String>,
-    pub user_agent: Option<String>,
+    user_agent: Option<String>,
+}
+
+impl Device {
+    /// Such as "Firefox on Windows". Each browser also names those that it descends from, so the order counts.
+    pub fn name(&self) -> String {
+        let agent = self.user_agent.as_deref().unwrap_or_default();
+        let first =
+            |signs: &[(&str, &'static str)]| signs.iter().find(|(sign, _)| agent.contains(sign)).map(|(_, name)| *name);
+        let browser = first(&[
+            ("Edg", "Edge"),
+            ("OPR/", "Opera"),
+            ("Firefox/", "Firefox"),
+            ("FxiOS/", "Firefox"),
+            ("Chrome/", "Chrome"),
+            ("CriOS/", "Chrome"),
+            ("Safari/", "Safari"),
+        ]);
+        let system = first(&[
+            ("Android", "Android"),
+            ("iPhone", "iPhone"),
+            ("iPad", "iPad"),
+            ("Windows", "Windows"),
+            ("Mac OS", "macOS"),
+            ("CrOS", "ChromeOS"),
+            ("Linux", "Linux"),
+        ]);
+        browser.unwrap_or("Unknown browser").to_owned()
+            + &system.map(|system| format!(" on {system}")).unwrap_or_default()
+    }
 }
 
 /// The newest sessions. A user who has more than one page of them can still end all the others.

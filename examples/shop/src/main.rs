@@ -2,7 +2,9 @@
 
 mod actions;
 mod catalog;
+mod cookies;
 mod devices;
+mod earlier;
 mod failure;
 mod pages;
 mod settings;
@@ -48,6 +50,7 @@ async fn main() -> anyhow::Result<()> {
         .route("/expire", post(actions::expire))
         .route("/hooks/session", post(webhook::receive))
         .fallback(async || failure::Failure::NotFound)
+        .method_not_allowed_fallback(async || failure::Failure::WrongMethod)
         .with_state(Arc::new(Shop { settings, stock }));
     Ok(axum::serve(listener, routes).await?)
 }

@@ -2,15 +2,16 @@
 
 use askama::Template;
 use axum::extract::{Path, State};
-use axum::response::{Html, IntoResponse, Response};
-use serde_json::json;
+use axum::response::{AppendHeaders, Html, IntoResponse, Response};
+use serde_json::{Value, json};
 
-use crate::catalog::Cart;
+use crate::catalog::{self, Cart, Items};
 use crate::devices::{self, Devices};
+use crate::earlier::{self, Earlier};
 use crate::failure::Failure;
 use crate::stock::{Books, Ending};
 use crate::visit::{Session, Visit};
-use crate::{Shared, trace};
+use crate::{Shared, actions, trace};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; frame-ancestors 'none'";
 
@@ -42,18 +43,44 @@ struct WatchPage<'a> {
 }
 
 pub async fn home(State(shop): State<Shared>, mut visit: Visit) -> Result<Response, Failure> {
+    let mut items: Items = visit.get("cart");
+    let sold_out = match visit.handle() {
+        Some(handle) => shop.stock.change(|books| books.confirm(handle, &items))?,
+        None => Items::new(),
+    };
+    if !sold_out.is_empty() {
+        items.retain(|item, _| !sold_out.contains_key(item));
+        visit.edit("merge", "cart", sold_out.keys().map(|item| (item.as_str(), Value::Null)).collect());
+        visit.exchange.notice =
+            Some(format!("Sold out meanwhile: {}.", catalog::in_words(&catalog::count(sold_out.values()))));
+    }
+    visit.edit("increment", "visits", json!(1));
+    let books = arrive(&shop, &mut visit)?;
     let visits = visit.get::<u32>("visits").saturating_add(1);
-    visit.update(json!({"set": {"visits": visits}}));
-    let html = HomePage { visit: &visit, visits, cart: visit.get("cart"), books: shop.stock.read()? }.render()?;
+    let html = HomePage { visit: &visit, visits, cart: catalog::count(items.values()), books }.render()?;
     Ok(show(visit, html))
 }
 
-pub async fn devices(State(shop): State<Shared>, visit: Visit) -> Result<Response, Failure> {
+/// What every page does but the countdown: it says why an earlier session is gone, and calls off a countdown.
+fn arrive(shop: &Shared, visit: &mut Visit) -> Result<Books, Failure> {
+    let books = shop.stock.read()?;
+    let is_told = visit.previous.as_ref().is_some_and(|previous| previous.notice.is_some());
+    let lost = visit.earlier.as_ref().filter(|earlier| earlier.mattered && visit.handle() != Some(&earlier.handle));
+    if let Some(lost) = lost.filter(|_| !is_told) {
+        visit.exchange.notice =
+            Some(earlier::notice(books.ending(&lost.handle).map(|ending| &*ending.reason)).to_owned());
+    }
+    actions::come_back(visit);
+    Ok(books)
+}
+
+pub async fn devices(State(shop): State<Shared>, mut visit: Visit) -> Result<Response, Failure> {
+    arrive(&shop, &mut visit)?;
     let devices = match visit.user() {
         Some(user) => Some(devices::of_user(&shop.settings, user).await?),
         None => None,
     };
-    let own_handle = visit.session.as_ref().map_or("", |session| &session.handle);
+    let own_handle = visit.handle().unwrap_or_default();
     let html = DevicesPage { visit: &visit, own_handle, devices }.render()?;
     Ok(show(visit, html))
 }
@@ -62,12 +89,18 @@ pub async fn devices(State(shop): State<Shared>, visit: Visit) -> Result<Respons
 pub async fn watch(State(shop): State<Shared>, Path(handle): Path<String>, visit: Visit) -> Result<Response, Failure> {
     let books = shop.stock.read()?;
     let session = visit.session.as_ref().filter(|session| session.handle == handle);
+    let is_own = session.is_some() || visit.earlier.as_ref().is_some_and(|earlier| earlier.handle == handle);
+    if !is_own {
+        return Err(Failure::NotFound);
+    }
     let ending = books.ending(&handle);
     let html = WatchPage { visit: &visit, session, ending, books: &books }.render()?;
-    Ok(match ending {
-        Some(_) => show(visit, html),
-        None => visit.answer(([("refresh", "1")], document(html))),
-    })
+    let watched = Earlier {
+        mattered: ending.is_none() && visit.earlier.as_ref().is_some_and(|earlier| earlier.mattered),
+        handle,
+    };
+    let reload = ending.is_none().then_some([("refresh", "1")]);
+    Ok(visit.answer((reload, [("set-cookie", watched.to_cookie())], document(html))))
 }
 
 pub async fn style(_: Visit) -> impl IntoResponse {
@@ -75,10 +108,14 @@ pub async fn style(_: Visit) -> impl IntoResponse {
 }
 
 fn show(visit: Visit, html: String) -> Response {
-    let spent = visit.previous.as_ref().map(|_| [("set-cookie", trace::spent_cookie())]);
-    visit.answer((spent, document(html)))
+    let mattered = visit.user().is_some() || !visit.get::<Items>("cart").is_empty();
+    let current =
+        visit.handle().map_or_else(earlier::removal, |handle| Earlier { handle: handle.into(), mattered }.to_cookie());
+    let cookies = visit.previous.iter().map(|_| trace::spent_cookie()).chain([current]);
+    let cookies: Vec<_> = cookies.map(|line| ("set-cookie", line)).collect();
+    visit.answer((AppendHeaders(cookies), document(html)))
 }
 
-fn document(html: String) -> impl IntoResponse {
+pub fn document(html: String) -> impl IntoResponse {
     ([("content-security-policy", POLICY)], Html(html))
 }

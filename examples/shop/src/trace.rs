@@ -6,8 +6,9 @@
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use cookie::{Cookie, SameSite};
 use serde::{Deserialize, Serialize};
+
+use crate::cookies;
 
 const COOKIE: &str = "shop_trace";
 /// Browsers drop a cookie of more than 4096 bytes, and escapes and Base64 both add to this.
@@ -17,16 +18,19 @@ const MAX_RECEIVED_CHARS: usize = 1200;
 pub struct Exchange {
     pub request: String,
     pub process: String,
+    /// That of the session which the request came with.
+    pub handle: Option<String>,
     pub received: String,
     pub update: Option<String>,
     pub notice: Option<String>,
 }
 
 impl Exchange {
-    pub fn begin(request: &Parts, received: String, port: u16) -> Self {
+    pub fn begin(request: &Parts, handle: Option<String>, received: String, port: u16) -> Self {
         Self {
             request: format!("{} {}", request.method, request.uri.path()),
             process: format!("process {} on port {port}", std::process::id()),
+            handle,
             received,
             update: None,
             notice: None,
@@ -34,9 +38,13 @@ impl Exchange {
     }
 
     pub fn from_cookie(headers: &HeaderMap) -> Option<Self> {
-        let line = String::from_utf8_lossy(headers.get("cookie")?.as_bytes());
-        let cookie = Cookie::split_parse(line).flatten().find(|cookie| cookie.name() == COOKIE)?;
-        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(cookie.value()).ok()?).ok()
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(cookies::read(headers, COOKIE)?).ok()?).ok()
+    }
+
+    /// For when its session is over: the next person at this browser must see nothing of it.
+    pub fn conceal(&mut self) {
+        self.received = "Edge-Session: (not shown, since that session is over)".to_owned();
+        self.update.take_if(|update| update != r#"{"logout":true}"#);
     }
 
     pub fn to_cookie(&self) -> String {
@@ -45,10 +53,10 @@ impl Exchange {
             short.received.replace_range(end.., "…");
         }
         let value = BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&short).unwrap_or_default());
-        Cookie::build((COOKIE, value)).path("/").http_only(true).same_site(SameSite::Lax).to_string()
+        cookies::line(COOKIE, value)
     }
 }
 
 pub fn spent_cookie() -> String {
-    Cookie::build(COOKIE).path("/").removal().to_string()
+    cookies::removal(COOKIE)
 }

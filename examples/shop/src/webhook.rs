@@ -26,9 +26,8 @@ struct Event {
 pub async fn receive(State(shop): State<Shared>, headers: HeaderMap, body: Bytes) -> Result<StatusCode, Failure> {
     verify(&shop.settings.webhook_key, &headers, &body).ok_or(Failure::Forbidden("The signature is wrong or old."))?;
     let event: Event = serde_json::from_slice(&body).map_err(|_| Failure::BadRequest("The body is not an event."))?;
-    if let kind @ ("expired" | "deleted") = event.r#type.as_str() {
-        let cause = format!("{kind} ({})", event.reason.unwrap_or_default());
-        shop.stock.change(|books| books.release(&event.handle, cause))?;
+    if let "expired" | "deleted" = event.r#type.as_str() {
+        shop.stock.change(|books| books.release(&event.handle, event.reason.unwrap_or_default()))?;
     }
     Ok(StatusCode::NO_CONTENT)
 }
