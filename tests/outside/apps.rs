@@ -110,3 +110,42 @@ fn djangos_admin_logs_in_when_the_server_keeps_the_host() {
     assert_eq!(log_in("proxy.preserve_host = true"), (302, true));
     assert_eq!(log_in("proxy.preserve_host = true\n[[route]]\nprefix = '/'\nvault = '*'"), (302, true));
 }
+
+#[test]
+fn two_tools_on_two_hosts_share_one_login() {
+    let (ports, directory) = ([(); 3].map(|()| free_port()), tempfile::tempdir().unwrap());
+    let python = |arguments: &str| {
+        let mut command = Command::new(PYTHON);
+        command.args(arguments.split(' ')).env("SECRET_KEY", "for the test").env("PASSWORD", "s3cret");
+        Process::spawn(command.env("DATABASE", directory.path().join("wiki.sqlite3")))
+    };
+    assert!(python("examples/django-remote-user/wiki.py migrate").wait().success());
+    let apps = [
+        "-m flask --app examples/two-hosts/login.py run --port",
+        "examples/django-remote-user/wiki.py runserver --noreload",
+        "-m http.server --bind 127.0.0.1 --directory docs",
+    ];
+    let apps: Vec<_> = apps.iter().zip(ports).map(|(app, port)| python(&format!("{app} {port}"))).collect();
+    apps.iter().zip(ports).for_each(|(app, port)| app.await_port(port));
+    let config = (8001..)
+        .zip(ports)
+        .fold(settings("two-hosts"), |text, (ours, port)| text.replace(&format!(":{ours}"), &format!(":{port}")));
+    let rig = Setup::new(&config).variable("origin", "").start();
+    let at = |tool: &str, request: Request| {
+        request.header("host", format!("{tool}.tools.localhost:3000")).header("accept", "text/html")
+    };
+
+    let mut browser = rig.browser();
+    let sent = browser.send(at("wiki", Request::get("/wiki/?page=1")));
+    assert!(sent.header("location").unwrap().starts_with("http://login.tools.localhost:3000/login?next=http"));
+    let form = Request::post("/login").header("content-type", "application/x-www-form-urlencoded");
+    let back = browser.send(at("login", form.body("user=ann&password=s3cret")));
+    assert_eq!(back.header("location"), Some("http://wiki.tools.localhost:3000/wiki/?page=1"));
+    assert!(back.session_cookie().unwrap().contains("Domain=tools.localhost"));
+    assert!(browser.send(at("wiki", Request::get("/wiki/"))).ok().body.contains("ann"));
+    assert!(browser.send(at("files", Request::get("/"))).ok().body.contains("gateways.md"));
+    assert_eq!(browser.send(at("other", Request::get("/"))).status, 404);
+
+    browser.clone().send(at("login", Request::post("/logout")));
+    assert_eq!(["wiki", "files"].map(|tool| browser.send(at(tool, Request::get("/"))).status), [302; 2]);
+}

@@ -80,7 +80,8 @@ fn pyjwt_accepts_the_context_for_its_origin_alone_also_after_a_rotation() {
 #[test]
 fn every_operation_answers_as_the_openapi_document_says() {
     let refusing = Server::start(|call| call.read_body()?.answer(500, b"", ""));
-    let settings = format!("events.webhook = '{}'\nevents.webhook_retries = []", refusing.url());
+    let settings =
+        format!("events.webhook = '{}'\nevents.webhook_retries = []\nsession.browser_routes = true", refusing.url());
     let rig = Setup::new(&settings).variable("signing_key", &new_key(PKCS8)).start();
     let _browsers = [rig.logged_in("ann"), rig.logged_in("ann")];
     let handle = rig.admin("GET", "sessions")["sessions"][0]["handle"].as_str().unwrap().to_owned();
@@ -90,7 +91,8 @@ fn every_operation_answers_as_the_openapi_document_says() {
     let calls = "GET /health,GET /ready,GET /jwks.json,GET /console,GET /sweep,POST /sweep,GET /sessions,\
         GET /users/{user}/sessions,GET /sessions/{handle},PATCH /sessions/{handle},DELETE /sessions/{handle},\
         GET /sessions/{handle},DELETE /users/{user}/sessions,GET /events,GET /webhooks/failed,GET /stats,GET /metrics,\
-        GET /doctor,GET /openapi.json";
+        GET /doctor,GET /openapi.json,GET /webhooks/pending,POST /webhooks/retry,DELETE /webhooks/failed,GET /me,\
+        POST /logout,GET /check/nginx,GET /check/forward-auth,POST /revoke-all";
     let call = |line: &str| {
         let (method, template) = line.split_once(' ').unwrap();
         let route = template[1..].replace("{user}", "ann").replace("{handle}", &handle);
@@ -114,4 +116,16 @@ fn promtool_accepts_the_metrics() {
     let metrics = rig.edge.admin("GET", "metrics", "").ok().body;
     assert!(metrics.contains("edge_session_live_sessions 1"));
     pipe(Command::new("promtool").args(["check", "metrics"]), &metrics).unwrap();
+}
+
+#[test]
+fn the_alerts_fire_and_use_only_metrics_that_the_server_has() {
+    pipe(Command::new("promtool").args(["test", "rules", "tests/outside/alerts.test.yml"]), "").unwrap();
+    let rig = Setup::new("").native(&[]).start();
+    rig.logged_in("ann").try_update("{").problem(502, "bad-update");
+    let metrics = rig.edge.admin("GET", "metrics", "").ok().body;
+    pipe(Command::new("promtool").args(["check", "metrics"]), &metrics).unwrap();
+    let rules = std::fs::read_to_string("deploy/prometheus/alerts.yml").unwrap();
+    let used = rules.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("edge_session_"));
+    used.for_each(|name| assert!(metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "{name}"));
 }

@@ -5,5 +5,6 @@
 
 mod apps;
 mod formats;
+mod gateways;
 
 const PYTHON: &str = "target/venv/outside/bin/python";

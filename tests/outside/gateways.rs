@@ -1,0 +1,159 @@
+//! Real nginx, Caddy and Traefik, on the recipes in docs/gateways.md, in front of both hosts.
+
+use std::path::Path;
+use std::process::Command;
+
+use edge_support::{Browser, Held, Process, Request, Rig, Setup, eventually, free_port};
+use serde_json::json;
+
+const TOKEN: &str = "the-gateways-s3cret-token";
+const ROUTES: &str = "store.on_error = 'anonymous'
+    [[route]]\nprefix = '/tool'\nrequire = 'login'\nlogin_url = '/login'\nuser_header = 'X-User'\nroles_header = 'X-Roles'
+    [[route]]\nhost = 'admin.example'\nrequire_any_role = ['ROLE_ADMIN']
+    [[route]]\nprefix = '/reviews'\nattributes = ['drafts']";
+
+fn recipe(language: &str, rig: &Rig, port: u16) -> String {
+    let page = std::fs::read_to_string("docs/gateways.md").unwrap();
+    let text = page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap();
+    let text = text.replace("8000", "<gateway>").replace("3000", "<edge>").replace("8080", "<origin>");
+    let values = [("<gateway>", port), ("<edge>", rig.edge.port), ("<origin>", rig.origin.port)];
+    values.iter().fold(text.replace("GATEWAY_TOKEN", TOKEN), |text, (name, port)| text.replace(name, &port.to_string()))
+}
+
+fn nginx(rig: &Rig, port: u16, directory: &Path) -> Command {
+    let paths =
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;")).concat();
+    let recipe = recipe("nginx", rig, port).replace("listen ", "listen 127.0.0.1:");
+    let config =
+        format!("daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {paths} {recipe} }}");
+    std::fs::write(directory.join("nginx.conf"), config).unwrap();
+    let mut command = Command::new("nginx");
+    command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(directory);
+    command
+}
+
+fn caddy(rig: &Rig, port: u16, directory: &Path) -> Command {
+    let config = "{\n\tadmin off\n\tdefault_bind 127.0.0.1\n}\n".to_owned() + &recipe("caddyfile", rig, port);
+    std::fs::write(directory.join("Caddyfile"), config).unwrap();
+    let mut command = Command::new("target/gateways/bin/caddy");
+    command.args(["run", "--config"]).arg(directory.join("Caddyfile")).env("HOME", directory);
+    command
+}
+
+fn traefik(rig: &Rig, port: u16, directory: &Path) -> Command {
+    std::fs::write(directory.join("edge.yml"), recipe("yaml", rig, port)).unwrap();
+    let mut command = Command::new("target/gateways/bin/traefik");
+    command.args([&format!("--entrypoints.web.address=127.0.0.1:{port}"), "--global.checknewversion=false"]);
+    command.arg("--providers.file.filename").arg(directory.join("edge.yml"));
+    command
+}
+
+fn through(gateway: fn(&Rig, u16, &Path) -> Command) {
+    let setup =
+        Setup::new(ROUTES).variable("gateway_token", TOKEN).variable("origin_secret", "s3cret").without_reaper();
+    for rig in [setup.clone(), setup.native(&[])].map(Setup::start) {
+        let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
+        let process = Process::spawn(&mut gateway(&rig, port, directory.path()));
+        process.await_port(port);
+        eventually("the gateway has read its routes", || Request::get("/").send(port).status == 200);
+        let user = Browser {
+            port,
+            ..rig
+                .browser_with(json!({"login": {"user": "ann", "roles": ["A", "B"]}, "set": {"text": "x".repeat(5750)}}))
+        };
+        guards_and_tells(user.clone());
+        believes_no_client(&user);
+        checks_a_handshake(user.clone());
+
+        rig.redis.node().kill();
+        assert!(user.clone().get("/tool").status >= 500);
+        assert_eq!(user.clone().get("/").ok().seen().header("edge-session-status"), Some("unavailable"));
+    }
+}
+
+fn guards_and_tells(mut user: Browser) {
+    let mut stranger = Browser::new(user.port);
+    assert_eq!(stranger.get("/").ok().seen().header("edge-session-status"), Some("none"));
+    assert_eq!([stranger.get("/tool").status, stranger.send(Request::post("/tool").body("a=1")).status], [401; 2]);
+    let sent = stranger.send(Request::get("/tool/a?b=1").header("accept", "text/html"));
+    assert!(
+        sent.status == 302 && sent.header("location").unwrap().ends_with("/login?next=%2Ftool%2Fa%3Fb%3D1"),
+        "{sent:?}"
+    );
+    assert_eq!(stranger.cookies["SESSION.next"], "/tool/a?b=1");
+    for path in ["/TOOL", "/x/../tool", "/tool;a", "//tool", "/%74ool", "/tool#a"] {
+        assert_ne!(stranger.get(path).status, 200, "{path}");
+    }
+    assert_eq!(user.send(Request::get("/").header("host", "Admin.Example.:81")).status, 403);
+    assert_ne!(user.send(Request::get("http://admin.example/").header("host", "other.example")).status, 200);
+
+    let response = user.send(Request::post("/tool").body("order").update(r#"{"logout":true}"#)).ok();
+    let seen = response.seen();
+    assert_eq!((response.header("edge-session-update"), &*seen.body), (None, "order"));
+    let told = ["x-user", "x-roles", "edge-session-secret", "edge-session-gateway"].map(|name| seen.header(name));
+    assert_eq!(told, [Some("ann"), Some("A,B"), Some("s3cret"), None]);
+    assert!(seen.header("edge-session").unwrap().len() > 5900 && seen.header("cookie").unwrap().contains("SESSION="));
+    let limited = user.get("/reviews").ok().seen();
+    assert_eq!(
+        (limited.header("cookie").unwrap_or_default(), limited.context().unwrap()["data"].take()),
+        ("", json!({}))
+    );
+}
+
+fn believes_no_client(user: &Browser) {
+    let names = "Edge-Session edge_session Edge.Session EDGE-SESSION-STATUS Edge-Session-Secret Edge-Session-Gateway \
+        Edge_Session_Status Edge-Session-Update Edge-Session-Other X-User x_user X.User X-Roles";
+    for (name, mut browser) in
+        names.split_whitespace().flat_map(|name| [(name, user.clone()), (name, Browser::new(user.port))])
+    {
+        for path in ["/", "/tool"] {
+            let response = browser.send(Request::get(path).header(name, "forged"));
+            assert!(
+                matches!(response.status, 200 | 400 | 401 | 403) && !response.body.contains("forged"),
+                "{name}: {response:?}"
+            );
+        }
+    }
+    let claims = [
+        ("x-forwarded-uri", "/"),
+        ("x-forwarded-method", "OPTIONS"),
+        ("x-forwarded-host", "a"),
+        ("connection", "x-forwarded-uri"),
+    ];
+    for (name, value) in claims {
+        assert_ne!(Request::get("/tool").header(name, value).send(user.port).status, 200, "{name}");
+    }
+}
+
+fn checks_a_handshake(mut user: Browser) {
+    let handshake = Request::get("/tool").header("connection", "Upgrade").header("upgrade", "websocket");
+    let handshake =
+        handshake.header("sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ==").header("sec-websocket-version", 13);
+    assert_eq!(handshake.send(user.port).status, 401);
+    assert_eq!(user.send(handshake.clone().header("origin", "https://other.example")).status, 403);
+
+    let Held { mut origin, mut client } =
+        user.hold(handshake.header("origin", format!("http://127.0.0.1:{}", user.port)));
+    assert_eq!(origin.request.context().unwrap()["user"], "ann");
+    let accept = "HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\nedge-session-update: {}\r\n\r\n";
+    origin.wire.write(accept).unwrap();
+    let accepted = client.head().unwrap();
+    assert_eq!((accepted.status, accepted.header("edge-session-update")), (101, None));
+    origin.wire.write(b"\x81\x02hi").unwrap();
+    assert_eq!(client.read(4).unwrap(), b"\x81\x02hi");
+}
+
+#[test]
+fn nginx_asks_the_edge() {
+    through(nginx);
+}
+
+#[test]
+fn caddy_asks_the_edge() {
+    through(caddy);
+}
+
+#[test]
+fn traefik_asks_the_edge() {
+    through(traefik);
+}
