@@ -3,10 +3,18 @@
 use crate::redis;
 use crate::time::Millis;
 
+/// The answer to one of the edge's own requests.
+pub type Fetched = Result<http::Response<Vec<u8>>, SendError>;
+
 /// A scheduler, connections to Redis, and an HTTP client for the edge's own requests.
 pub trait Host: redis::Driver {
-    /// Sends a small request, such as a webhook, and gives the status of the answer.
-    fn fetch(request: http::Request<Vec<u8>>, timeout: Millis) -> impl Future<Output = Result<u16, SendError>>;
+    /// Sends a small request, such as a webhook, and gives the answer within `timeout`. Its body is read
+    /// only with a `body_limit`, and a longer one is a failure.
+    fn fetch(
+        request: http::Request<Vec<u8>>,
+        timeout: Millis,
+        body_limit: Option<usize>,
+    ) -> impl Future<Output = Fetched>;
 
     /// What the host has counted of its requests, in Prometheus's text format. Instances on Spin count nothing.
     fn metrics() -> String {

@@ -17,6 +17,7 @@ pub mod host;
 pub mod layout;
 pub mod log;
 pub mod message;
+pub mod oidc;
 pub mod problem;
 pub mod proxy;
 pub mod reception;

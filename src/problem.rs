@@ -22,6 +22,9 @@ pub enum Kind {
     LoginRequired,
     RoleRequired,
     CrossSite,
+    BadLogin,
+    LoginRefused,
+    ProviderUnavailable,
     NotFound,
     MethodNotAllowed,
     SessionEnded,
@@ -50,6 +53,11 @@ impl Kind {
             Self::LoginRequired => (Status::UNAUTHORIZED, "login-required", "Login required"),
             Self::RoleRequired => (Status::FORBIDDEN, "role-required", "A role is missing"),
             Self::CrossSite => (Status::FORBIDDEN, "cross-site", "Cross-site request refused"),
+            Self::BadLogin => (Status::BAD_REQUEST, "bad-login", "The login could not be finished"),
+            Self::LoginRefused => (Status::FORBIDDEN, "login-refused", "The login was refused"),
+            Self::ProviderUnavailable => {
+                (Status::SERVICE_UNAVAILABLE, "provider-unavailable", "The login provider failed")
+            }
             Self::NotFound => (Status::NOT_FOUND, "not-found", "Not found"),
             Self::MethodNotAllowed => (Status::METHOD_NOT_ALLOWED, "method-not-allowed", "Method not allowed"),
             Self::SessionEnded => (Status::CONFLICT, "session-ended", "The session has ended"),
@@ -110,7 +118,9 @@ impl Problem {
         let mut reply = message::reply(status, "application/problem+json", body.to_string());
         reply.extensions_mut().insert(self.kind);
         match self.kind {
-            Kind::StoreUnavailable | Kind::OriginBusy | Kind::Overloaded => reply.with(RETRY_AFTER, "1"),
+            Kind::StoreUnavailable | Kind::ProviderUnavailable | Kind::OriginBusy | Kind::Overloaded => {
+                reply.with(RETRY_AFTER, "1")
+            }
             Kind::Unauthorized => reply.with(WWW_AUTHENTICATE, "Bearer"),
             // Every 401 must name a scheme. Browsers show no password dialog for one that they don't know.
             Kind::LoginRequired => reply.with(WWW_AUTHENTICATE, r#"Session realm="edge-session""#),

@@ -8,7 +8,7 @@
 use std::rc::Rc;
 
 use edge_session::config::{Config, Variables};
-use edge_session::host::{Host, SendError};
+use edge_session::host::{Fetched, Host, SendError};
 use edge_session::proxy::gateway::{self, Dialect};
 use edge_session::proxy::set_cookie::SetCookie;
 use edge_session::proxy::{Admission, Connection, Edge, Next};
@@ -48,7 +48,7 @@ impl Driver for Idle {
 }
 
 impl Host for Idle {
-    async fn fetch(_: http::Request<Vec<u8>>, _: i64) -> Result<u16, SendError> {
+    async fn fetch(_: http::Request<Vec<u8>>, _: i64, _: Option<usize>) -> Fetched {
         Err(SendError::TooSlow)
     }
 }
@@ -88,5 +88,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     SetCookie::parse(bytes).map(|cookie| cookie.expiry(1));
     let _ = str::from_utf8(bytes).map(edge_session::store::Cursor::parse);
     edge_session::layout::ledger::Snapshot::read(bytes);
+    let (token, keys) = str::from_utf8(bytes).ok().and_then(|text| text.split_once('\n')).unwrap_or_default();
+    edge_session::session::grant::Subject::of_token(token);
+    let _ = edge_session::oidc::jwt::verify(token, &keys.parse().unwrap_or_default());
     Encodings::detect(&Fields::from([("sessionAttr:a".into(), bytes.to_vec())]), edge_session::codec::Encoding::Jdk);
 });

@@ -4,7 +4,7 @@
 use std::io;
 use std::time::Duration;
 
-use edge_session::host::{Host, SendError};
+use edge_session::host::{Fetched, Host};
 use edge_session::runtime::Runtime;
 use edge_session::time::Millis;
 use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
@@ -32,8 +32,8 @@ impl Runtime for Native {
 }
 
 impl Host for Native {
-    async fn fetch(request: http::Request<Vec<u8>>, timeout: Millis) -> Result<u16, SendError> {
-        origin::fetch(request, duration(timeout)).await
+    async fn fetch(request: http::Request<Vec<u8>>, timeout: Millis, body_limit: Option<usize>) -> Fetched {
+        origin::fetch(request, duration(timeout), body_limit).await
     }
 
     fn metrics() -> String {

@@ -31,7 +31,7 @@ use clap::Parser;
 use edge_session::config::Config;
 use edge_session::events::{self, webhook};
 use edge_session::store::Store;
-use edge_session::{admin, log};
+use edge_session::{admin, log, oidc};
 use serde_json::json;
 
 use self::cli::{CheckOptions, Command};
@@ -73,6 +73,9 @@ fn check(CheckOptions { options, for_spin }: &CheckOptions) -> anyhow::Result<()
     admin::check_secrets(&config.variables)?;
     if !config.variables.webhook_secret.is_empty() {
         webhook::key(&config.variables.webhook_secret)?;
+    }
+    if !config.variables.encryption_key.is_empty() {
+        oidc::check_variables(&config)?;
     }
     options.acceptor()?;
     match admin::check_variables(&config) {

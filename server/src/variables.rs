@@ -11,7 +11,12 @@ use edge_session::log;
 use crate::cli::Sources;
 
 /// Spin's list of the hosts that a component may reach.
-const SPINS_OWN: [&str; 3] = ["EDGE_SESSION_ALLOW_ORIGIN", "EDGE_SESSION_ALLOW_REDIS", "EDGE_SESSION_ALLOW_WEBHOOK"];
+const SPINS_OWN: [&str; 4] = [
+    "EDGE_SESSION_ALLOW_ORIGIN",
+    "EDGE_SESSION_ALLOW_REDIS",
+    "EDGE_SESSION_ALLOW_WEBHOOK",
+    "EDGE_SESSION_ALLOW_PROVIDER",
+];
 
 impl Sources {
     /// The variables, not yet checked.
@@ -30,6 +35,8 @@ impl Sources {
             sweep_token: variable("SWEEP_TOKEN")?,
             webhook_secret: variable("WEBHOOK_SECRET")?,
             gateway_token: variable("GATEWAY_TOKEN")?,
+            client_secrets: variable("CLIENT_SECRETS")?,
+            encryption_key: variable("ENCRYPTION_KEY")?,
         })
     }
 }

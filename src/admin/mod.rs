@@ -24,15 +24,17 @@ use crate::events::{self, webhook};
 use crate::host::Host;
 use crate::layout::ledger::queries::Stream;
 use crate::message::{self, Head, Reply, With};
+use crate::oidc;
 use crate::problem::{Kind, Problem};
 use crate::proxy::gateway::{self, Dialect};
-use crate::proxy::{Connection, Edge, Next, browser_routes, signing};
+use crate::proxy::{Connection, Edge, Next, browser_routes, sign_on, signing};
 use crate::store::Store;
 
-/// Whether a route is for others than the operator: load balancers, origins, browsers and gateways.
+/// Whether a route is for others than the operator: load balancers, origins, browsers, gateways and providers.
 /// `route` is the path after `/.edge-session`.
 pub fn is_public(route: &str) -> bool {
-    ["/health", "/ready", "/jwks.json", "/me", "/logout"].contains(&route) || route.starts_with("/check/")
+    ["/health", "/ready", "/jwks.json", "/me", "/logout"].contains(&route)
+        || ["/check/", "/oidc/"].iter().any(|start| route.starts_with(start))
 }
 
 /// `body` reads the request's body, or gives None if it is longer than the limit given.
@@ -76,7 +78,18 @@ async fn answer<H: Host>(
         }
         ("GET", ["me"]) => return Box::pin(browser_routes::me(store, request, connection)).await,
         ("POST", ["logout"]) => return Box::pin(browser_routes::log_out(store, request, connection)).await,
-        (_, ["me" | "logout"]) => return refuse(&path),
+        ("GET", ["oidc", name, "login"]) => return Box::pin(sign_on::start(store, name, request, connection)).await,
+        ("GET", ["oidc", name, "callback"]) => {
+            return Box::pin(sign_on::finish(store, name, request, connection)).await;
+        }
+        ("POST", ["oidc", name, "backchannel-logout"]) => {
+            let client = oidc::Client::new(store, name)?;
+            let form = body(oidc::backchannel::MAX_FORM_BYTES)
+                .await
+                .ok_or_else(|| Kind::BadRequest.because("the form is too large"))?;
+            return Box::pin(client.obey_logout(&form)).await.map(|()| message::empty(StatusCode::OK));
+        }
+        (_, ["me" | "logout"] | ["oidc", ..]) => return refuse(&path),
         (_, ["check", dialect @ ("forward-auth" | "nginx")]) => {
             access::authorize_gateway(variables, request)?;
             let dialect = if *dialect == "nginx" { Dialect::Nginx } else { Dialect::ForwardAuth };
@@ -129,7 +142,8 @@ async fn answer<H: Host>(
 fn refuse(path: &[&str]) -> Result<Reply, Problem> {
     let allowed = match path {
         ["sweep"] => "GET, POST",
-        ["revoke-all" | "logout"] | ["webhooks", "retry"] => "POST",
+        ["revoke-all" | "logout"] | ["webhooks", "retry"] | ["oidc", _, "backchannel-logout"] => "POST",
+        ["oidc", _, "login" | "callback"] => "GET",
         ["sessions", _] => "GET, PATCH, DELETE",
         ["users", _, "sessions"] | ["webhooks", "failed"] => "GET, DELETE",
         ["webhooks", "pending"] | ["sessions" | "events" | "stats" | "metrics" | "doctor"] => "GET",
@@ -151,6 +165,7 @@ pub fn check_variables(config: &Config) -> Result<(), config::Error> {
     if config.events.webhook.is_some() {
         webhook::key(&config.variables.webhook_secret)?;
     }
+    oidc::check_variables(config)?;
     check_secrets(&config.variables)
 }
 

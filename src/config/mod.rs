@@ -5,6 +5,7 @@ mod events;
 pub mod hosts;
 mod layout;
 mod member;
+mod provider;
 mod proxy;
 mod reader;
 mod route;
@@ -17,6 +18,7 @@ pub use self::cookie::CookieConfig;
 pub use self::events::EventsConfig;
 pub use self::layout::{ExpiryIndex, Layout};
 pub use self::member::Member;
+pub use self::provider::{Provider, is_private_channel};
 pub use self::proxy::ProxyConfig;
 use self::reader::Section;
 pub use self::reader::line_of;
@@ -43,6 +45,8 @@ pub struct Variables {
     pub sweep_token: String,
     pub webhook_secret: String,
     pub gateway_token: String,
+    pub client_secrets: String,
+    pub encryption_key: String,
 }
 
 /// The variables, and the settings in the variable `config`.
@@ -56,6 +60,7 @@ pub struct Config {
     pub proxy: ProxyConfig,
     /// `log.access`: a line for each request.
     pub log_access: bool,
+    pub providers: Vec<Provider>,
     pub routes: Routes,
 }
 
@@ -77,7 +82,7 @@ impl Config {
 
         let mut root = Section::parse(&variables.config)?;
         let store = StoreConfig::read(root.section("store")?, redis_url)?;
-        let session = SessionConfig::read(root.section("session")?)?;
+        let mut session = SessionConfig::read(root.section("session")?)?;
         let cookie = CookieConfig::read(root.section("cookie")?)?;
         let context = ContextConfig::read(root.section("context")?)?;
         let events = EventsConfig::read(root.section("events")?)?;
@@ -91,12 +96,28 @@ impl Config {
         log.finish()?;
 
         let routes = Routes::read(root.sections("route")?, default_route, cookie.domain.is_some())?;
+        let providers = Provider::read_all(root.sections("provider")?)?;
         root.finish()?;
+        let is_known = |name: &String| providers.iter().any(|provider| provider.name == *name);
+        let unknown = routes.iter().filter_map(|route| route.login_provider.as_ref()).find(|name| !is_known(name));
+        unknown.map_or(Ok(()), |name| {
+            Err(Error(format!("route.login_provider = \"{name}\" is the name of no [[provider]]")))
+        })?;
+        ensure(
+            providers.is_empty() || cookie.header.is_none(),
+            "a [[provider]] needs a cookie, and not cookie.header",
+        )?;
+        session.browser_routes |= !providers.is_empty();
         ensure(
             !session.browser_routes || cookie.path == "/",
-            r#"session.browser_routes needs cookie.path = "/", or browsers send the cookie to neither route"#,
+            r#"session.browser_routes and [[provider]] need cookie.path = "/", or the cookie does not reach their routes"#,
         )?;
-        Ok(Self { variables, store, session, cookie, context, events, proxy, log_access, routes })
+        Ok(Self { variables, store, session, cookie, context, events, proxy, log_access, providers, routes })
+    }
+
+    /// The `[[provider]]` of that name.
+    pub fn provider(&self, name: &str) -> Option<&Provider> {
+        self.providers.iter().find(|provider| provider.name == name)
     }
 
     /// Only middleware can do without an origin, and an edge that gateways ask.

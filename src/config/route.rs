@@ -47,6 +47,9 @@ pub struct Route {
     require_any_role: Vec<String>,
     pub login_url: Option<String>,
     pub return_parameter: String,
+    pub login_provider: Option<String>,
+    /// The origin gets the provider's access token as a bearer.
+    pub relay_token: bool,
     /// `preflight = "guard"`: a CORS preflight needs a login like any other request.
     pub guards_preflight: bool,
     pub csrf: bool,
@@ -112,6 +115,13 @@ impl Route {
             (legal && placed).then(|| text.to_owned())
         })?;
         let return_parameter = section.text("return_parameter", "a parameter name", non_empty)?;
+        let login_provider = section.text("login_provider", "a provider's name", non_empty)?;
+        let relay_token = section.flag("relay_token")?.unwrap_or(false);
+        ensure(
+            login_provider.is_none() || login_url.is_none(),
+            "a route has route.login_provider or route.login_url, not both",
+        )?;
+        ensure(login_provider.is_some() || !relay_token, "route.relay_token needs route.login_provider")?;
         let trusted = section.list("trusted_origins", "origins like \"https://a.example\"", |text| {
             Url::parse(text).filter(|url| url.target == "/" && !url.authority.contains('*'))
         })?;
@@ -135,7 +145,12 @@ impl Route {
             origin,
             head_timeout: head_timeout.unwrap_or(default.head_timeout),
             body_timeout: body_timeout.unwrap_or(default.body_timeout),
-            require_login: require_login || !require_roles.is_empty() || require_any_role.is_some(),
+            require_login: require_login
+                || !require_roles.is_empty()
+                || require_any_role.is_some()
+                || login_provider.is_some(),
+            login_provider,
+            relay_token,
             require_roles,
             require_any_role: require_any_role.unwrap_or_default(),
             login_url,
@@ -152,7 +167,7 @@ impl Route {
         ensure(is_placed, "each [[route]] needs a route.prefix, host or methods")?;
         ensure(
             route.session != SessionUse::Off || !route.is_personal(),
-            r#"route.session = "off" is not allowed with require, require_roles, require_any_role, vault, user_header or roles_header"#,
+            r#"route.session = "off" is not allowed with require, require_roles, require_any_role, login_provider, vault, user_header or roles_header"#,
         )?;
         Ok(route)
     }

@@ -149,7 +149,10 @@ async fn send<H: Host>(store: &Store<H>, url: &Url, letter: &Letter) -> Result<(
         .header("webhook-timestamp", timestamp)
         .header("webhook-signature", format!("v1,{signature}"))
         .body(letter.event.clone());
-    match H::fetch(request.map_err(|error| error.to_string())?, store.config.events.webhook_timeout).await {
+    match H::fetch(request.map_err(|error| error.to_string())?, store.config.events.webhook_timeout, None)
+        .await
+        .map(|answer| answer.status().as_u16())
+    {
         Ok(200..300) => Ok(()),
         Ok(status) => Err(format!("the receiver answered {status}")),
         Err(error) => Err(error.to_string()),

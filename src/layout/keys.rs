@@ -1,6 +1,6 @@
 //! The names of Spring's keys, and of the edge's keys beside them. The ledger names its own.
 
-use twox_hash::XxHash64;
+use sha2::{Digest, Sha256};
 
 use crate::config::{Layout, StoreConfig, Topology};
 use crate::redis::hash_tag;
@@ -134,9 +134,9 @@ impl Keys {
         self.key(&["edge:late:", voucher])
     }
 
-    /// Exists while an edge of this layout has just logged this news. It may be in any slot too.
-    pub fn said(&self, news: &str) -> String {
-        self.key(&["edge:said:", &XxHash64::oneshot(self.layout as u64, news.as_bytes()).to_string()])
+    /// Something that replicas tell each other for a while. It may be in any slot too.
+    pub fn memo(&self, kind: &str, name: &str) -> String {
+        self.key(&["edge:", kind, ":", &hex::encode(&Sha256::digest(name)[..16])])
     }
 }
 

@@ -9,6 +9,7 @@ use super::{Connection, Exchange, Next, guard, response};
 use crate::config::Route;
 use crate::host::Host;
 use crate::message::{self, Head, Reply, With};
+use crate::oidc::Client;
 use crate::problem::{Kind, Problem};
 use crate::session::update::{Step, Update};
 use crate::store::Store;
@@ -28,16 +29,23 @@ pub async fn me<H: Host>(store: &Store<H>, request: &Head, connection: Connectio
     })))
 }
 
-/// Ends the session and clears its cookie. A form is sent on to `/`.
+/// Ends the session and clears its cookie. A form is sent on to the provider's logout, or else to `/`.
 pub async fn log_out<H: Host>(store: &Store<H>, request: &Head, connection: Connection) -> Result<Reply, Problem> {
     let route = Route::peeking();
     let exchange = Exchange::new(&store.config, request.clone(), connection, Next::Origin, Some(&route))?;
     guard::ensure_own_site(&exchange)?;
     let mut visitor = identify(store, &exchange).await?;
+    let grant = visitor.session.as_ref().and_then(|session| session.grant());
     visitor.apply(store, &exchange, &Update { steps: vec![Step::Logout], ..Update::default() }).await?;
-    let mut reply = match message::is_navigation(request) {
-        true => message::empty(StatusCode::SEE_OTHER).with(LOCATION, "/"),
-        false => message::empty(StatusCode::NO_CONTENT),
+    let (is_form, home) = (message::is_navigation(request), exchange.client.base_url() + "/");
+    let onward = match grant.and_then(|grant| Some((Client::new(store, &grant.provider).ok()?, grant))) {
+        Some((client, grant)) => client.log_out(&grant, &home, is_form).await,
+        None => None,
+    };
+    let mut reply = match onward {
+        onward if is_form => message::empty(StatusCode::SEE_OTHER).with(LOCATION, onward.unwrap_or_else(|| "/".into())),
+        Some(onward) => message::json(&json!({"logout_url": onward})),
+        None => message::empty(StatusCode::NO_CONTENT),
     };
     response::add_cookies(&exchange, &visitor, reply.headers_mut());
     Ok(reply)

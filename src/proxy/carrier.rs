@@ -22,6 +22,8 @@ pub const STILL_OPEN: &str = ".open";
 pub const LATE: &str = ".late.";
 /// The suffix of the cookie that holds the page to return to after a login.
 pub const WAY_BACK: &str = ".next";
+/// The start of the suffix of a cookie that binds a login at a provider to its browser.
+pub const BINDING: &str = ".oidc.";
 
 /// The most ids that one request has looked up.
 const MAX_IDS: usize = 64;
@@ -65,7 +67,8 @@ pub fn own_cookie<'a>(pair: &'a [u8], config: &CookieConfig) -> Option<(&'a str,
     let pair = pair.split(|byte| *byte == b';').next()?;
     let (name, value) = pair.split_at(pair.iter().position(|byte| *byte == b'=')?);
     let suffix = str::from_utf8(name.trim_ascii().strip_prefix(config.name.as_bytes())?).ok()?;
-    let is_ours = ["", STILL_OPEN, WAY_BACK].contains(&suffix) || suffix.starts_with(LATE);
+    let is_ours =
+        ["", STILL_OPEN, WAY_BACK].contains(&suffix) || suffix.starts_with(LATE) || suffix.starts_with(BINDING);
     is_ours.then(|| (suffix, value[1..].trim_ascii()))
 }
 
@@ -121,6 +124,11 @@ pub fn encode(id: &SessionId, form: Option<&Form>, config: &Config) -> String {
 
 /// A `Set-Cookie` line for one of the edge's cookies. A `max_age` of zero clears it.
 pub fn cookie_line(exchange: &Exchange, suffix: &str, value: &str, max_age: Option<i64>) -> String {
+    cookie(exchange, suffix, value, max_age).to_string()
+}
+
+/// As [`cookie_line`], for a caller that changes an attribute.
+pub fn cookie<'a>(exchange: &'a Exchange, suffix: &str, value: &'a str, max_age: Option<i64>) -> Cookie<'a> {
     let config = &exchange.config.cookie;
     let mut cookie = Cookie::build(([&config.name, suffix].concat(), value))
         .path(config.path.as_str())
@@ -133,7 +141,7 @@ pub fn cookie_line(exchange: &Exchange, suffix: &str, value: &str, max_age: Opti
         cookie.set_domain(domain.as_str());
     }
     cookie.set_max_age(max_age.map(Duration::seconds));
-    cookie.to_string()
+    cookie
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@
 //! that the origin is to get. A gateway can replace only headers that its recipe names, so a request
 //! with any other that an origin might take for the edge's is refused.
 
-use http::header::{COOKIE, HOST, UPGRADE};
+use http::header::{AUTHORIZATION, COOKIE, HOST, UPGRADE};
 use http::uri::PathAndQuery;
 use http::{HeaderName, Method, StatusCode};
 
@@ -93,8 +93,9 @@ fn original(question: &Head, routes: &Routes) -> Result<(Head, Connection), Prob
 
 fn pass(forward: &Head, routes: &Routes) -> Reply {
     let mut reply = message::empty(StatusCode::OK);
-    let is_wanted =
-        |name: &HeaderName| is_ours(name.as_str()) || name == COOKIE || routes.is_user_header(name.as_str());
+    let is_wanted = |name: &HeaderName| {
+        is_ours(name.as_str()) || [COOKIE, AUTHORIZATION].contains(name) || routes.is_user_header(name.as_str())
+    };
     let wanted = forward.headers.iter().filter(|(name, _)| is_wanted(name));
     wanted.for_each(|(name, value)| reply.headers_mut().add(name, value.as_bytes()));
     reply

@@ -3,12 +3,13 @@
 use http::Method;
 use http::header::{ACCESS_CONTROL_REQUEST_METHOD, CONTENT_LENGTH, ORIGIN, TRANSFER_ENCODING};
 
-use super::visitor::Absence;
+use super::visitor::{Absence, Token};
 use super::{Exchange, Next, Visitor, is_websocket_handshake, way_back};
-use crate::config::Url;
+use crate::config::{Route, Url};
 use crate::header::Headers;
 use crate::message::{self, Head, Reply};
 use crate::problem::{Kind, Problem};
+use crate::session::Session;
 
 /// On a route with `csrf`, refuses a request that changes state and comes from another site.
 pub fn refuse_cross_site(exchange: &Exchange) -> Result<(), Problem> {
@@ -60,17 +61,34 @@ pub fn authorize(exchange: &Exchange, visitor: &Visitor) -> Option<Reply> {
     if !route.require_login || lets_preflight_pass(exchange) {
         return None;
     }
-    let identity = visitor.session.as_ref().map(|session| &session.identity);
-    let problem = match (identity.filter(|identity| identity.logged_in), &route.login_url) {
-        (Some(identity), _) if route.admits(&identity.roles) => return None,
-        (Some(_), _) => Kind::RoleRequired.because("the user lacks a role that this path requires"),
-        _ if visitor.absence == Absence::Unavailable => {
+    let login =
+        visitor.session.as_deref().filter(|session| session.identity.logged_in && counts_on(route, session, visitor));
+    let problem = match login {
+        Some(session) if !route.admits(&session.identity.roles) => {
+            Kind::RoleRequired.because("the user lacks a role that this path requires")
+        }
+        Some(_) if matches!(visitor.token, Token::NotRefreshed) => {
+            Kind::ProviderUnavailable.because("the access token could not be refreshed")
+        }
+        Some(_) => return None,
+        None if visitor.absence == Absence::Unavailable => {
             Kind::StoreUnavailable.because("the login could not be checked")
         }
-        (None, Some(url)) if is_page(&exchange.request) => return Some(way_back::to_login(exchange, url)),
-        (None, _) => Kind::LoginRequired.because("this path requires a login"),
+        None => match (&route.login_url, &route.login_provider) {
+            (Some(url), _) if is_page(&exchange.request) => return Some(way_back::to_login(exchange, url)),
+            (_, Some(provider)) if is_page(&exchange.request) => {
+                return Some(way_back::to_provider(exchange, provider));
+            }
+            _ => Kind::LoginRequired.because("this path requires a login"),
+        },
     };
     Some(problem.report())
+}
+
+/// On a route with `login_provider`, a login at another provider does not count, nor one with no token to relay.
+fn counts_on(route: &Route, session: &Session, visitor: &Visitor) -> bool {
+    let is_from = |provider: &String| session.grant().is_none_or(|grant| grant.provider == *provider);
+    route.login_provider.as_ref().is_none_or(is_from) && !(route.relay_token && matches!(visitor.token, Token::None))
 }
 
 fn is_page(request: &Head) -> bool {

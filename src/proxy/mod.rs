@@ -17,6 +17,7 @@ mod path;
 mod request;
 mod response;
 pub mod set_cookie;
+pub mod sign_on;
 pub mod signing;
 mod vault;
 mod visitor;

@@ -3,11 +3,11 @@
 //! A header that the edge vouches for is removed from the client's on every route and in every
 //! spelling, since many servers read `Edge_Session` and `Edge.Session` as `Edge-Session`.
 
-use http::header::{CONNECTION, COOKIE, HOST, MAX_FORWARDS, TE, TRAILER, UPGRADE, VIA};
+use http::header::{AUTHORIZATION, CONNECTION, COOKIE, HOST, MAX_FORWARDS, TE, TRAILER, UPGRADE, VIA};
 use http::{HeaderMap, Method, Uri, Version};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::visitor::Absence;
+use super::visitor::{Absence, Token};
 use super::{Exchange, Forward, Visitor, carrier, client, guard, is_websocket_handshake, vault};
 use crate::config::SessionUse;
 use crate::header::{Headers, is_like, never_forwarded};
@@ -49,6 +49,9 @@ pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) 
         headers.add("edge-session-secret", config.variables.origin_secret.as_str());
     }
     add_user(exchange, visitor, &mut headers)?;
+    if let Token::Valid(token) = &visitor.token {
+        headers.set(AUTHORIZATION, format!("Bearer {token}"));
+    }
 
     let (scheme, authority) = match exchange.origin() {
         Some(origin) => (origin.scheme(), origin.authority.as_str()),

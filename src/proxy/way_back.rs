@@ -11,7 +11,7 @@ use http::{StatusCode, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::carrier::{self, WAY_BACK};
-use super::{Exchange, Visitor, address};
+use super::{Exchange, Visitor, address, sign_on};
 use crate::config::{Url, hosts};
 use crate::header::Headers;
 use crate::message::{self, Reply, With, on_this_host};
@@ -38,6 +38,12 @@ pub fn to_login(exchange: &Exchange, login_url: &str) -> Reply {
         return reply;
     }
     reply.with(SET_COOKIE, carrier::cookie_line(exchange, WAY_BACK, &value, Some(REMEMBERED_SECONDS)))
+}
+
+/// The redirect that starts a login at a provider.
+pub fn to_provider(exchange: &Exchange, provider: &str) -> Reply {
+    let page: String = form_urlencoded::byte_serialize(message::target(&exchange.request).as_bytes()).collect();
+    message::empty(StatusCode::FOUND).with(LOCATION, format!("{}?next={page}", sign_on::login_path(provider)))
 }
 
 /// A servlet app serves its generated login form only to a request with no query. Where the

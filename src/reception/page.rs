@@ -110,6 +110,15 @@ fn words(kind: Kind) -> (&'static str, &'static str, bool) {
         Kind::CrossSite => {
             ("This came from another site", "For your safety, it has to be done from this site’s own pages.", false)
         }
+        Kind::BadLogin => (
+            "The login could not be finished",
+            "It took too long, was finished already, or began in another browser. Allow cookies, and start again.",
+            false,
+        ),
+        Kind::LoginRefused => {
+            ("You were not logged in", "The login was cancelled, or your account may not use this site.", false)
+        }
+        Kind::ProviderUnavailable => ("The login service is not available right now", "Try again in a moment.", true),
         Kind::NotFound => ("There is no such page", "Check the address.", false),
         Kind::BadRequest
         | Kind::AmbiguousPath

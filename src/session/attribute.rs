@@ -32,6 +32,7 @@ pub const CLIENT: &str = "sessionAttr:edge.client";
 pub const TOUCHED: &str = "sessionAttr:edge.touched";
 pub const DIGEST: &str = "sessionAttr:edge.digest";
 pub const PREVIOUS: &str = "sessionAttr:edge.previous";
+pub const GRANT: &str = "sessionAttr:edge.grant";
 pub const LAYOUTS: &str = "sessionAttr:edge.layouts";
 pub const LASTING: &str = "sessionAttr:edge.lasting";
 pub const VAULT: &str = "sessionAttr:edge.vault.";

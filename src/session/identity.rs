@@ -180,6 +180,7 @@ impl Session {
             return Err(Refusal::RolesDiffer);
         }
         self.stop_lasting();
+        login.grant.iter().for_each(|grant| self.set_grant(grant));
         // As in Spring: whoever planted the session may know its CSRF token.
         self.put(&field(security::csrf_attribute(store.layout.is_reactive())), None);
         // The time tells one login from the next, so it never repeats.

@@ -7,6 +7,7 @@ pub mod attribute;
 pub mod decision;
 mod edit;
 pub mod encoding;
+pub mod grant;
 mod id;
 mod identity;
 mod lifetime;

@@ -12,6 +12,8 @@ pub enum Order {
     User(String),
     /// A user ends their sessions other than this one.
     Others(String, Handle),
+    /// A provider logs out those of a user's sessions that have this mark.
+    Marked(String, String),
     /// A user has more sessions than `max_per_user`.
     Evict(String),
 }
@@ -23,6 +25,7 @@ impl Order {
             Self::Everyone => "everyone:".to_owned(),
             Self::User(user) => format!("user:{user}"),
             Self::Others(user, spared) => format!("others:{}:{user}", spared.as_str()),
+            Self::Marked(user, mark) => format!("marked:{mark}:{user}"),
             Self::Evict(user) => format!("evict:{user}"),
         }
     }
@@ -33,6 +36,7 @@ impl Order {
             ("everyone", _) => Self::Everyone,
             ("user", user) => Self::User(user.to_owned()),
             ("others", rest) => Self::Others(rest.split_once(':')?.1.to_owned(), Handle::parse(rest.get(..32)?)?),
+            ("marked", rest) => rest.split_once(':').map(|(mark, user)| Self::Marked(user.into(), mark.into()))?,
             ("evict", user) => Self::Evict(user.to_owned()),
             _ => return None,
         })
@@ -47,6 +51,7 @@ impl Order {
             Self::Everyone => identity.may_be_anyone() || session.vault().next().is_some(),
             Self::User(user) => identity.may_be(user),
             Self::Others(user, spared) => identity.may_be(user) && session.handle != *spared,
+            Self::Marked(_, mark) => session.marks().contains(mark),
             Self::Evict(_) => false,
         };
         is_meant && session.earliest_login() <= given
@@ -61,9 +66,13 @@ mod tests {
     #[test]
     fn an_order_comes_back_as_it_was_stored() {
         let (user, handle) = (String::from("a:b:é"), Handle::derive(&SessionId::random(), 1, None, false));
-        for order in
-            [Order::Everyone, Order::User(user.clone()), Order::Others(user.clone(), handle), Order::Evict(user)]
-        {
+        for order in [
+            Order::Everyone,
+            Order::User(user.clone()),
+            Order::Others(user.clone(), handle),
+            Order::Marked(user.clone(), "0f".into()),
+            Order::Evict(user),
+        ] {
             assert_eq!(Order::parse(order.text().as_bytes()), Some(order));
         }
     }

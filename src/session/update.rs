@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::attribute::{is_reserved, quoted_start as quote};
 use super::edit::Edit;
+use super::grant::Grant;
 use super::vault::CookieChange;
 use crate::config::Member;
 use crate::time::{Millis, SECOND, TEN_YEARS};
@@ -16,10 +17,12 @@ const MAX_DEPTH: usize = 32;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_ROLES_BYTES: usize = 4096;
 
-/// Who an origin has logged in.
+/// Who an origin or a provider has logged in.
 pub struct Login {
     pub user: String,
     pub roles: Vec<String>,
+    /// For a login at a provider.
+    pub grant: Option<Box<Grant>>,
 }
 
 /// Which of the user's other sessions end.
@@ -204,14 +207,17 @@ impl Login {
         if let Some(name) = login.keys().find(|key| *key != "user" && *key != "roles") {
             return Err(format!("\"login\" takes user and roles, not {}", quote(name)));
         }
-        let user = login.get("user").and_then(Value::as_str);
+        Self::new(login.get("user").and_then(Value::as_str), login.get("roles").map_or(Some(Vec::new()), strings))
+    }
+
+    /// Checks the limits. None is a value of the wrong kind.
+    pub fn new(user: Option<&str>, roles: Option<Vec<String>>) -> Result<Self, String> {
         let user = user.filter(|user| !user.trim().is_empty() && user.len() <= MAX_NAME_BYTES);
-        let roles = login.get("roles").map_or(Some(Vec::new()), strings);
         // Spring refuses to read a blank authority.
         let roles = roles.filter(|roles| roles.iter().all(|role| !role.trim().is_empty()));
         let size = |roles: &Vec<String>| roles.iter().map(|role| role.len() + 3).sum::<usize>();
         match (user, roles.filter(|roles| size(roles) <= MAX_ROLES_BYTES)) {
-            (Some(user), Some(roles)) => Ok(Self { user: user.to_owned(), roles }),
+            (Some(user), Some(roles)) => Ok(Self { user: user.to_owned(), roles, grant: None }),
             (None, _) => Err(format!("login.user must be a string of 1 to {MAX_NAME_BYTES} bytes")),
             (_, None) => Err(format!("login.roles must be a list of names, {MAX_ROLES_BYTES} bytes in all")),
         }

@@ -33,7 +33,7 @@ pub async fn serve_proxy(
             signing_key: variable("signing_key").await?,
             ..store_variables().await?
         };
-        Edge::new(Rc::new(Store::new(settings(variables)?)), next)
+        Edge::new(Rc::new(Store::new(settings(variables).await?)), next)
     });
     let edge = edge.await;
     let (head, connection, reception) = match receive(&request, edge.as_ref().ok().map(|edge| edge.config())) {
@@ -67,14 +67,14 @@ pub async fn serve_admin(request: Request) -> Result<Response, ErrorCode> {
             gateway_token: variable("gateway_token").await?,
             ..store_variables().await?
         };
-        Ok(Store::new(settings(variables)?))
+        Ok(Store::new(settings(variables).await?))
     });
     let store = store.await;
     let (head, connection, reception) = match receive(&request, store.as_ref().ok().map(|store| &store.config)) {
         Ok(received) => received,
         Err(problem) => return wasi::reply_with(problem.report()),
     };
-    let body = async |limit| wasi::read_body(request, limit).await;
+    let body = async |limit| wasi::read_body(wasi::body_of(request), limit).await;
     let reply = reception.attend(pin!(admin::handle(store, &head, connection, body))).await;
     conclude(&reception, reply)
 }
@@ -125,8 +125,13 @@ pub async fn serve_cron() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn settings(variables: Variables) -> Result<Config, config::Error> {
-    let config = Config::parse(variables)?;
+/// Each variable costs a new instance a call to the host, so the providers' are read only where there are any.
+async fn settings(variables: Variables) -> Result<Config, config::Error> {
+    let mut config = Config::parse(variables)?;
+    if !config.providers.is_empty() {
+        config.variables.client_secrets = variable("client_secrets").await?;
+        config.variables.encryption_key = variable("encryption_key").await?;
+    }
     config.ensure_fit_for_spin().map(|()| config)
 }
 

@@ -12,8 +12,8 @@ use spin_sdk::wasip3;
 
 pub use self::entry::{serve_admin, serve_cron, serve_proxy, serve_reaper};
 use crate::header::Headers;
-use crate::host::{Host, SendError};
-use crate::runtime::Runtime;
+use crate::host::{Fetched, Host, SendError};
+use crate::runtime::{self, Runtime};
 use crate::time::Millis;
 
 // Faster than the default, which is a fifth of the guest's time on a read.
@@ -35,11 +35,25 @@ impl Runtime for Spin {
 }
 
 impl Host for Spin {
-    async fn fetch(request: http::Request<Vec<u8>>, timeout: Millis) -> Result<u16, SendError> {
+    async fn fetch(request: http::Request<Vec<u8>>, timeout: Millis, body_limit: Option<usize>) -> Fetched {
         let (mut head, body) = request.into_parts();
-        head.headers.add("content-length", body.len().to_string());
+        if head.method == http::Method::POST {
+            head.headers.add("content-length", body.len().to_string());
+        }
         head.headers.add("user-agent", "edge-session");
-        let answer = wasip3::http::client::send(wasi::request(&head, (timeout, timeout), wasi::own_body(body))?).await;
-        Ok(answer.map_err(wasi::send_error)?.get_status_code())
+        let request = wasi::request(&head, (timeout, timeout), wasi::own_body(body))?;
+        let exchange = async {
+            let answer = wasip3::http::client::send(request).await.map_err(wasi::send_error)?;
+            let head = wasi::response_head(&answer);
+            let body = match body_limit {
+                Some(limit) => wasi::read_body(wasi::response_body(answer), limit).await,
+                None => Some(Vec::new()),
+            };
+            Ok(http::Response::from_parts(
+                head,
+                body.ok_or_else(|| SendError::Failed("the answer is too large".into()))?,
+            ))
+        };
+        runtime::within::<Self, _>(timeout, exchange).await.unwrap_or(Err(SendError::TooSlow))
     }
 }

@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 
 use http::header::CONTENT_LENGTH;
 use http::response::Parts;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, Method};
 use spin_sdk::wasip3::http::types::{ErrorCode, Fields, Request, Response, Scheme};
-use spin_sdk::wasip3::{self, wit_future, wit_stream};
+use spin_sdk::wasip3::{self, wit_stream};
 
 use super::{Spin, wasi};
 use crate::config::Config;
@@ -115,17 +115,14 @@ async fn exchange(
 }
 
 async fn relay(ticket: &mut Ticket<'_, Spin>, response: Response) -> Result<Relayed, Reply> {
-    let (mut head, ()) = http::Response::new(()).into_parts();
-    head.status = StatusCode::from_u16(response.get_status_code()).unwrap_or(StatusCode::BAD_GATEWAY);
-    head.headers = wasi::header_map(&response.get_headers());
+    let mut head = wasi::response_head(&response);
     if let Some(reply) = ticket.finish(&mut head).await {
         return Err(reply);
     }
     trace::with(|trace| head.headers.set(REQUEST_ID, trace.id.as_str()));
     let too_large = || SendError::Failed("Spin refused the response's headers, which may have 128 KiB".into());
     let headers = wasi::fields(&head.headers).ok_or_else(|| ticket.fail(too_large()))?;
-    let (contents, trailers) = Response::consume_body(response, wit_future::new(|| Ok(())).1);
-    Ok((head, headers, (Some(contents), trailers)))
+    Ok((head, headers, wasi::response_body(response)))
 }
 
 /// A wrapped component expects what Spin added, and none of the client's lines of those names.

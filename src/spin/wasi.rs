@@ -66,6 +66,20 @@ pub fn body_of(request: Request) -> Body {
     (Some(contents), trailers)
 }
 
+/// The head of a response that Spin has received.
+pub fn response_head(response: &Response) -> http::response::Parts {
+    let (mut head, ()) = http::Response::new(()).into_parts();
+    head.status = StatusCode::from_u16(response.get_status_code()).unwrap_or(StatusCode::BAD_GATEWAY);
+    head.headers = header_map(&response.get_headers());
+    head
+}
+
+/// The response's body, unread.
+pub fn response_body(response: Response) -> Body {
+    let (contents, trailers) = Response::consume_body(response, wit_future::new(|| Ok(())).1);
+    (Some(contents), trailers)
+}
+
 /// The next bytes of a body. None at its end.
 pub async fn read_chunk(contents: &mut StreamReader<u8>) -> Option<Vec<u8>> {
     loop {
@@ -78,8 +92,8 @@ pub async fn read_chunk(contents: &mut StreamReader<u8>) -> Option<Vec<u8>> {
 }
 
 /// None if the body has more than `limit` bytes.
-pub async fn read_body(request: Request, limit: usize) -> Option<Vec<u8>> {
-    let mut contents = body_of(request).0?;
+pub async fn read_body((contents, _trailers): Body, limit: usize) -> Option<Vec<u8>> {
+    let mut contents = contents?;
     let mut body = Vec::new();
     let mut is_open = true;
     while is_open && body.len() <= limit {

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::read::{fields, whole_hash};
-use super::{Error, Store};
+use super::{Error, Memo, Store};
 use crate::config::{ENCODINGS, LAYOUTS, Layout, StoreConfig};
 use crate::layout::keys::Keys;
 use crate::layout::plan::Command;
@@ -71,8 +71,8 @@ impl<H: Driver> Store<H> {
 
     /// Instances on Spin don't live long, so Redis remembers what has been said.
     async fn is_first_to_say(&self, news: &str) -> bool {
-        let claim = Command::new("SET", &self.keys.said(news), args!["", "NX", "PX", QUIET_FOR.to_string()]);
-        self.send(claim).await.is_ok_and(|reply| reply != [Value::Nil])
+        let memo = Memo { kind: "said", name: &format!("{} {news}", self.config.store.layout.name()) };
+        self.claim_memo(memo, QUIET_FOR).await.unwrap_or(false)
     }
 
     /// A bounded sample of the live sessions in Redis, by namespace, be that ours or not.

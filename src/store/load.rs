@@ -184,7 +184,7 @@ impl<H: Driver> Store<H> {
     }
 
     /// The session that a request saw, as it is now and under whichever id.
-    pub(super) async fn follow(&self, seen: &Session) -> Loaded {
+    pub async fn follow(&self, seen: &Session) -> Loaded {
         match self.track_if_live(self.hash(&seen.id).await?).await? {
             None if seen.is_adopted => self.find(&seen.handle).await,
             found => Ok(found),

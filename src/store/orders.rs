@@ -107,11 +107,11 @@ impl<H: Driver> Store<H> {
             match order {
                 Order::Everyone => progress.finished = true,
                 Order::Evict(user) => progress.finished = self.evict_some(user, None).await?,
-                Order::User(user) | Order::Others(user, _) if ledger_is_done => {
+                Order::User(user) | Order::Others(user, _) | Order::Marked(user, _) if ledger_is_done => {
                     let (ended, may_be_more) = self.revoke_indexed(user, order, given).await?;
                     progress = Progress { ended: progress.ended + ended, finished: !may_be_more };
                 }
-                Order::User(user) | Order::Others(user, _) => {
+                Order::User(user) | Order::Others(user, _) | Order::Marked(user, _) => {
                     let mut handles = self.handles_of(user, cursor.as_ref().map(Handle::as_str), STEP).await?;
                     progress.ended +=
                         self.revoke_recorded(self.entries_of(user, &handles).await?, order, given).await?;

@@ -23,6 +23,7 @@ mod origins;
 mod pages;
 mod races;
 mod request_ids;
+mod sign_on;
 mod stored;
 mod successors;
 mod trust;

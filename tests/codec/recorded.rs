@@ -345,3 +345,11 @@ fn csrf_tokens_are_read_and_written_as_spring_has_them() {
         }
     }
 }
+
+#[test]
+fn the_id_token_of_springs_oidc_login_is_found() {
+    for recording in recordings() {
+        let id_token = |scenario| security::id_token(recording.encoding, &recording.attribute(scenario, CONTEXT));
+        assert_eq!(id_token("oidc").as_deref(), Some("s3cret-id-token"), "{}", recording.name);
+    }
+}

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 
-use edge_support::{Request, Rig, Server, Setup, WEBHOOK_SECRET, eventually};
+use edge_support::{Provider, Request, Rig, Server, Setup, WEBHOOK_SECRET, eventually};
 use serde_json::{Value, json};
 
 use crate::PYTHON;
@@ -77,6 +77,27 @@ fn pyjwt_accepts_the_context_for_its_origin_alone_also_after_a_rotation() {
     assert!(setup.variable("signing_key", "s3cret").mistake(&["/"])[0].contains("signing_key"));
 }
 
+fn calls_of_a_sign_on() -> [Value; 4] {
+    let provider = Provider::start();
+    let settings =
+        format!("provider = [{{name = 'p', issuer = '{}', client_id = 'edge', allow = 'anyone'}}]", provider.issuer);
+    let rig = Setup::new(&settings).variable("encryption_key", &"ab".repeat(32)).start();
+    let mut browser = rig.browser();
+    let login = browser.get("/.edge-session/oidc/p/login");
+    let id_token = |nonce: &str| provider.sign(json!({"sub": "ann", "nonce": nonce}));
+    let callback = browser.get(&provider.authorize(login.header("location").unwrap(), id_token));
+    let logout = browser.send(Request::post("/.edge-session/logout"));
+    let token = provider
+        .sign(json!({"sub": "ann", "jti": "1", "events": {"http://schemas.openid.net/event/backchannel-logout": {}}}));
+    let told = rig.edge.admin("POST", "oidc/p/backchannel-logout", &format!("logout_token={token}"));
+    [
+        json!(["GET", "/oidc/{name}/login", login]),
+        json!(["GET", "/oidc/{name}/callback", callback]),
+        json!(["POST", "/logout", logout]),
+        json!(["POST", "/oidc/{name}/backchannel-logout", told]),
+    ]
+}
+
 #[test]
 fn every_operation_answers_as_the_openapi_document_says() {
     let refusing = Server::start(|call| call.read_body()?.answer(500, b"", ""));
@@ -104,6 +125,7 @@ fn every_operation_answers_as_the_openapi_document_says() {
     };
     let mut input =
         json!({"calls": calls.split(',').map(call).collect::<Value>(), "document": rig.admin("GET", "openapi.json")});
+    input["calls"].as_array_mut().unwrap().extend(calls_of_a_sign_on());
     assert_eq!(judge("replies", input.clone()).unwrap(), json!([]));
     input["calls"][0][2]["body"] = r#"{"state":"ok"}"#.into();
     assert!(judge("replies", input).is_err());

@@ -26,7 +26,7 @@ def replies(document, calls):
         request = MockRequest("http://localhost", method, f"/.edge-session{template.replace('{', '').replace('}', '')}")
         kind = dict(reply["headers"]).get("content-type", "")
         api.validate_response(request, MockResponse(reply["body"].encode(), reply["status"], content_type=kind))
-        if reply["status"] < 300:
+        if reply["status"] < 400:
             unused.discard((method.lower(), template))
     return sorted(unused)
 

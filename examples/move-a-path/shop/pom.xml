@@ -27,6 +27,19 @@
     </dependency>
   </dependencies>
 
+  <!-- With -Poauth2-login and a client's properties, Boot logs users in at a provider instead. -->
+  <profiles>
+    <profile>
+      <id>oauth2-login</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.springframework.boot</groupId>
+          <artifactId>spring-boot-starter-security-oauth2-client</artifactId>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+
   <build>
     <finalName>shop</finalName>
     <plugins>

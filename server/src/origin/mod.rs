@@ -10,7 +10,7 @@ use std::error::Error as _;
 use std::io;
 use std::time::Duration;
 
-use edge_session::host::SendError;
+use edge_session::host::{Fetched, SendError};
 use edge_session::proxy::Forward;
 use http::header::{CONTENT_LENGTH, TRAILER, TRANSFER_ENCODING, USER_AGENT};
 use http::{HeaderValue, Request, Response};
@@ -66,13 +66,20 @@ pub async fn send(forward: Forward, body: Incoming) -> Result<Response<Incoming>
     timeout(duration(head_timeout), attempts).await.map_err(|_| SendError::TooSlow)?.map_err(explain)
 }
 
-/// Sends one of the edge's own requests, and gives the status of the answer.
-pub async fn fetch(mut request: Request<Vec<u8>>, limit: Duration) -> Result<u16, SendError> {
+/// Sends one of the edge's own requests.
+pub async fn fetch(mut request: Request<Vec<u8>>, limit: Duration, body_limit: Option<usize>) -> Fetched {
     request.headers_mut().insert(USER_AGENT, HeaderValue::from_static("edge-session"));
-    let answer = timeout(limit, start(request.map(Body::from))).await;
-    let (head, body) = answer.map_err(|_| SendError::TooSlow)?.map_err(explain)?.into_parts();
-    tokio::task::spawn_local(timeout(IDLE_TIME, Limited::new(body, ANSWER_BYTES).collect()));
-    Ok(head.status.as_u16())
+    let exchange = async {
+        let (head, body) = start(request.map(Body::from)).await.map_err(explain)?.into_parts();
+        let whole = Limited::new(body, body_limit.unwrap_or(ANSWER_BYTES)).collect();
+        if body_limit.is_none() {
+            tokio::task::spawn_local(timeout(IDLE_TIME, whole));
+            return Ok(Response::from_parts(head, Vec::new()));
+        }
+        let whole = whole.await.map_err(|_| SendError::Failed("the answer is too large, or was cut short".into()))?;
+        Ok(Response::from_parts(head, whole.to_bytes().into()))
+    };
+    timeout(limit, exchange).await.map_err(|_| SendError::TooSlow)?
 }
 
 fn start(request: Request<Body>) -> ResponseFuture {

@@ -1,5 +1,6 @@
 //! Answers "why is nobody logged in?". It changes nothing, and a check that fails is a finding.
 
+mod providers;
 mod sessions;
 
 use futures::future::join_all;
@@ -57,6 +58,9 @@ pub async fn examine<H: Host>(store: &Store<H>) -> Value {
     open_doors(&store.config.routes).for_each(|finding| _ = report.add("routes", finding));
     for finding in join_all(store.config.routes.origins().into_iter().map(origin::<H>)).await {
         report.add("origin", finding);
+    }
+    for provider in &store.config.providers {
+        providers::examine::<H>(provider, &mut report).await;
     }
     let status = report.0.iter().map(|finding| finding.status).max();
     json!({"status": status, "findings": report.0})
@@ -204,7 +208,7 @@ fn sweep<H: Host>(store: &Store<H>, figures: &Figures) -> (Status, String) {
 
 async fn origin<H: Host>(url: &Url) -> (Status, String) {
     let answer = match url.request(http::Method::HEAD).body(Vec::new()) {
-        Ok(request) => H::fetch(request, ORIGIN_TIMEOUT).await,
+        Ok(request) => H::fetch(request, ORIGIN_TIMEOUT, None).await.map(|answer| answer.status().as_u16()),
         Err(error) => Err(SendError::Failed(error.to_string())),
     };
     match answer {

@@ -58,6 +58,17 @@ pub fn read(encoding: Encoding, bytes: &[u8], principal_field: Option<&str>) -> 
     }
 }
 
+/// The ID token of a login by Spring's `oauth2Login`.
+pub fn id_token(encoding: Encoding, bytes: &[u8]) -> Option<String> {
+    fn of(context: impl View) -> Option<String> {
+        context.get("authentication")?.get("principal")?.get("idToken")?.text_of("tokenValue")
+    }
+    match encoding {
+        Encoding::Jdk => of(Graph::parse(bytes).ok()?.root()),
+        Encoding::Json | Encoding::JsonTyped => of(&json::parse(bytes).ok()?),
+    }
+}
+
 fn authentication(
     context: impl View,
     principal_field: Option<&str>,

@@ -77,6 +77,11 @@ impl Keys {
         self.beside("snapshot", &self.hash(id))
     }
 
+    /// The users who have sessions with this mark of a provider's.
+    pub(super) fn marked(&self, mark: &str) -> String {
+        self.key(&["edge:mark:", mark])
+    }
+
     /// In a slot of its own.
     pub(super) fn user(&self, name: &str) -> String {
         self.key(&["edge:user:", name])

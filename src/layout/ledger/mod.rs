@@ -212,11 +212,22 @@ impl Planner<'_> {
     /// Keeps the user's set for as long as the record. A handle that `is_new` to it must be added before
     /// the login is written, so that no revocation can miss it.
     fn join_user(&self, next: &Session, is_new: bool) -> Vec<Command> {
-        let Some(key) = next.identity.user.as_ref().map(|user| self.keys.user(user)) else {
+        let Some(user) = &next.identity.user else {
             return Vec::new();
         };
-        let add = is_new.then(|| Command::new("ZADD", &key, args!["0", next.handle.as_str()]));
-        add.into_iter().chain([Command::new("@outlast", &key, args![self.retention(next).to_string()])]).collect()
+        let key = self.keys.user(user);
+        let mut commands = Vec::from_iter(is_new.then(|| Command::new("ZADD", &key, args!["0", next.handle.as_str()])));
+        commands.push(Command::new("@outlast", &key, args![self.retention(next).to_string()]));
+        // A provider's logout names no user of ours. No ending removes these, so they are not kept for long.
+        let marks = if self.config.providers.is_empty() { Vec::new() } else { next.marks() };
+        for key in marks.iter().map(|mark| self.keys.marked(mark)) {
+            let kept = self.retention(next) - RETENTION + DAY;
+            commands.extend([
+                Command::new("SADD", &key, args![user]),
+                Command::new("@outlast", &key, args![kept.to_string()]),
+            ]);
+        }
+        commands
     }
 
     fn unlist(&self, handle: &Handle) -> [Command; 2] {

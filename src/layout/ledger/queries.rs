@@ -114,6 +114,11 @@ impl Queries<'_> {
         Command::new("ZREVRANGEBYLEX", &self.0.user(user), newest_after(cursor, count))
     }
 
+    /// The users who have had a session with this mark.
+    pub fn users_marked(&self, mark: &str) -> Command {
+        Command::new("SMEMBERS", &self.0.marked(mark), args![])
+    }
+
     /// Removes handles from a user's.
     pub fn drop_handles_of(&self, user: &str, handles: &[&Handle]) -> Command {
         Command::new("ZREM", &self.0.user(user), handles.iter().map(|handle| handle.as_str().into()).collect())

@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use http::Method;
 
-use super::{Absence, Visitor, visit};
+use super::{Absence, Token, Visitor, visit};
 use crate::config::{CsrfToken, SessionUse};
 use crate::host::Host;
+use crate::oidc::{Client, refresh};
 use crate::problem::{Kind, Problem};
 use crate::proxy::carrier::{self, LATE, STILL_OPEN};
 use crate::proxy::{Exchange, Next, guard};
@@ -55,6 +56,9 @@ impl Visitor {
             session = Box::pin(self.open_vault(store, exchange, session, may_create)).await?;
             offer = offer.or(offers.first().filter(|_| session.is_some()));
         }
+        if !config.providers.is_empty() {
+            session = self.tend_grant(store, exchange, session).await?;
+        }
         (self.had_session, self.form) = (session.is_some(), offer.map(|offer| offer.form.clone()));
 
         if session.is_none() && config.session.create_always && may_create {
@@ -75,6 +79,31 @@ impl Visitor {
             }
             session => Ok(session),
         }
+    }
+
+    /// Refreshes the provider's tokens if they are due, and finds the one to relay.
+    async fn tend_grant<H: Host>(
+        &mut self,
+        store: &Store<H>,
+        exchange: &Exchange<'_>,
+        session: Option<Session>,
+    ) -> store::Loaded {
+        let route = exchange.route;
+        let session = match session {
+            Some(session) if session.grant().as_ref().is_some_and(refresh::is_due) => {
+                Box::pin(refresh::freshen(store, session, route.relay_token)).await?
+            }
+            session => session,
+        };
+        let grant = session.as_ref().filter(|_| route.relay_token).and_then(Session::grant);
+        if let Some(grant) = grant.filter(|grant| Some(&grant.provider) == route.login_provider.as_ref()) {
+            self.token = match Client::new(store, &grant.provider).ok().and_then(|client| client.access_token(&grant)) {
+                Some(token) if grant.is_valid(time::now()) => Token::Valid(token),
+                Some(_) if grant.refresh_at.is_some() => Token::NotRefreshed,
+                _ => Token::None,
+            };
+        }
+        Ok(session)
     }
 
     /// Finds what an id that the vault has replaced may still see, and the late changes that count.

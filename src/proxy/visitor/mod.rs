@@ -25,6 +25,17 @@ pub enum Absence {
     Unavailable,
 }
 
+/// The access token for a route with `relay_token`.
+#[derive(Default)]
+pub enum Token {
+    /// Only a new login can give one.
+    #[default]
+    None,
+    /// It has run out, and the provider has given no other.
+    NotRefreshed,
+    Valid(String),
+}
+
 /// The one who sent a request, as far as sessions go.
 #[derive(Default)]
 pub struct Visitor {
@@ -32,6 +43,7 @@ pub struct Visitor {
     /// The request came with a live session, whatever has become of that since.
     pub had_session: bool,
     pub absence: Absence,
+    pub token: Token,
     /// What the answer does to the id.
     pub cookie: Cookie,
     /// The lines with which a Spring origin set or cleared the id itself.

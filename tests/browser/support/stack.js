@@ -23,14 +23,15 @@ export class Stack {
     after(() => stack.#stop());
     const port = await freePort();
     const args = ["--bind", "127.0.0.1", "--port", `${port}`, "--save", "", "--dir", stack.#directory];
-    stack.redis = await stack.#run(new Server(port, "redis-server", args));
+    stack.redis = await stack.run(new Server(port, "redis-server", args));
     return stack;
   }
 
-  /** On the native server if asked, or if EDGE_MODE is `native`. Else the manifest runs on EDGE_HOST. */
-  async addEdge({ origin, config = "", manifest = "spin.toml", port, native = process.env.EDGE_MODE === "native" }) {
+  /** On the native server if asked, or if EDGE_MODE is `native`. Else the manifest runs on EDGE_HOST. `more` is variables. */
+  async addEdge({ origin, config = "", manifest = "spin.toml", port, more = {}, native = process.env.EDGE_MODE === "native" }) {
     port ??= await freePort();
     const variables = {
+      ...more,
       ORIGIN: origin,
       CONFIG: config,
       REDIS_URL: `redis://127.0.0.1:${this.redis.port}`,
@@ -43,7 +44,7 @@ export class Stack {
       : [HOST, ["up", "--state-dir", "", "-f", manifest], "SPIN_VARIABLE_"];
     const env = Object.fromEntries(Object.entries(variables).map(([name, value]) => [prefix + name, value]));
     const edge = new Server(port, program, [...args, "--listen", `127.0.0.1:${port}`], env);
-    await this.#run(edge);
+    await this.run(edge);
     await this.admin(edge, "ready");
     return edge;
   }
@@ -59,7 +60,7 @@ export class Stack {
       SHOP_ADMIN_TOKEN: this.adminToken,
       SHOP_WEBHOOK_SECRET: `whsec_${this.webhookKey.toString("base64")}`,
     });
-    await this.#run(shop);
+    await this.run(shop);
     const config = readFileSync(join(ROOT, "examples/shop/edge-session.toml"), "utf8").replace(":4000", `:${port}`);
     return { shop, edge: await this.addEdge({ origin: shop.url, config, port: edgePort }) };
   }
@@ -76,7 +77,8 @@ export class Stack {
     return execFileSync("redis-cli", ["-p", `${this.redis.port}`, ...command], { encoding: "utf8" });
   }
 
-  #run(server) {
+  /** Starts a server that ends with the stack. */
+  run(server) {
     this.#servers.push(server);
     return server.start();
   }

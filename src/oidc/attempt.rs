@@ -1,0 +1,50 @@
+//! A login between the redirect to the provider and the callback.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::time::{self, MINUTE, Millis};
+
+/// Travels as the `state`, encrypted.
+#[derive(Serialize, Deserialize)]
+pub struct Attempt {
+    began: Millis,
+    /// The nonce and PKCE's verifier are made from this.
+    seed: String,
+    /// The value of a cookie that the browser must still have.
+    pub binding: String,
+    /// The path to return to.
+    pub page: String,
+}
+
+impl Attempt {
+    /// How long a user has at the provider.
+    pub const TIME: Millis = 15 * MINUTE;
+
+    /// Begins now.
+    pub fn new(binding: String, page: String) -> Self {
+        let random = [(); 2].map(|()| uuid::Uuid::new_v4().into_bytes()).concat();
+        Self { began: time::now(), seed: BASE64_URL_SAFE_NO_PAD.encode(random), binding, page }
+    }
+
+    pub(super) fn has_expired(&self) -> bool {
+        time::now() > self.began + Self::TIME
+    }
+
+    pub(super) fn nonce(&self) -> String {
+        digest(&format!("nonce {}", self.seed))
+    }
+
+    pub(super) fn verifier(&self) -> String {
+        digest(&format!("verifier {}", self.seed))
+    }
+
+    pub(super) fn challenge(&self) -> String {
+        digest(&self.verifier())
+    }
+}
+
+fn digest(text: &str) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(text))
+}

@@ -1,0 +1,62 @@
+//! The provider's word that a user has logged out there, by OpenID Connect Back-Channel Logout 1.0.
+
+use serde::Deserialize;
+
+use super::client::Client;
+use super::jwt::{self, Fault, ensure};
+use crate::host::Host;
+use crate::problem::{Kind, Problem};
+use crate::session::grant::Subject;
+use crate::store::Memo;
+use crate::time::{self, MINUTE, Millis};
+
+/// The most that the form may weigh.
+pub const MAX_FORM_BYTES: usize = 32 * 1024;
+const EVENT: &str = "http://schemas.openid.net/event/backchannel-logout";
+/// Longer than a login takes from its code to its session.
+const TOMBSTONE_TIME: Millis = 2 * MINUTE;
+
+impl<H: Host> Client<'_, H> {
+    /// Ends the sessions that the form's `logout_token` names.
+    pub async fn obey_logout(&self, form: &[u8]) -> Result<(), Problem> {
+        let token = form_urlencoded::parse(form).find(|(name, _)| name == "logout_token").unwrap_or_default().1;
+        let clients = [&self.provider.client_id].into_iter().chain(&self.provider.other_client_ids).map(String::as_str);
+        let checked = self.verify(&token, &clients.collect::<Vec<_>>()).await?.and_then(|claims| {
+            ensure("events", claims["events"][EVENT].is_object())?;
+            ensure("nonce", claims.get("nonce").is_none())?;
+            let marks = Subject::deserialize(&claims).map(|subject| subject.marks_to_end()).unwrap_or_default();
+            ensure("sid or sub", !marks.is_empty())?;
+            Ok((
+                marks,
+                claims["jti"].as_str().map(|id| format!("{} {id}", self.provider.issuer)).ok_or(Fault::Claim("jti"))?,
+            ))
+        });
+        let (marks, id) =
+            checked.map_err(|fault| Kind::BadRequest.because(format_args!("the logout token is refused: {fault}")))?;
+
+        // It counts as used only once it has worked, so that the provider can try again after a failure.
+        let used = Memo { kind: "logout", name: &id };
+        if self.store.memo(used).await?.is_some() {
+            return Err(Kind::BadRequest.because("the logout token has been used before"));
+        }
+        for mark in &marks {
+            self.store.set_memo(tombstone(mark), &time::now().to_string(), TOMBSTONE_TIME).await?;
+            self.store.end_marked(mark).await?;
+        }
+        Ok(self.store.set_memo(used, "", jwt::MAX_AGE + 2 * jwt::MAX_SKEW).await?)
+    }
+
+    /// Whether a logout for a session with these marks has come since then. It may have missed one that was just being made.
+    pub async fn has_logged_out_since(&self, since: Millis, marks: &[String]) -> Result<bool, Problem> {
+        for mark in marks {
+            if self.store.memo(tombstone(mark)).await?.and_then(|at| at.parse().ok()) >= Some(since) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn tombstone(mark: &str) -> Memo<'_> {
+    Memo { kind: "logged-out", name: mark }
+}

@@ -1,0 +1,121 @@
+//! What ties a session to a login at an OpenID Connect provider, be that the edge's or a Spring app's own.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::Session;
+use super::attribute::{GRANT, SECURITY_CONTEXT};
+use crate::codec::security;
+use crate::time::Millis;
+
+/// A login that the edge made at a provider, as `edge.grant` holds it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub provider: String,
+    /// It counts only while this user is logged in.
+    pub user: String,
+    pub subject: Subject,
+    /// None without a refresh token.
+    pub refresh_at: Option<Millis>,
+    /// That of the access token, if the provider told it.
+    pub expires: Option<Millis>,
+    /// The tokens, encrypted.
+    pub sealed: String,
+}
+
+/// Whom an ID token or a logout token is about.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    pub iss: String,
+    pub sub: Option<String>,
+    /// The provider's own session.
+    pub sid: Option<String>,
+}
+
+impl Subject {
+    /// By a JWT's claims, whose signature this does not check.
+    pub fn of_token(token: &str) -> Option<Self> {
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
+    }
+
+    /// The marks of a session with this login.
+    pub fn marks(&self) -> Vec<String> {
+        let narrow = if self.sid.is_some() { self.mark("sid", &self.sid) } else { self.mark("no sid", &self.sub) };
+        narrow.into_iter().chain(self.mark("sub", &self.sub)).collect()
+    }
+
+    /// A logout with these claims ends the sessions that have one of these marks: those of its `sid`,
+    /// with the user's that have none, or else all the user's.
+    pub fn marks_to_end(&self) -> Vec<String> {
+        let by_user = self.mark(if self.sid.is_some() { "no sid" } else { "sub" }, &self.sub);
+        self.mark("sid", &self.sid).into_iter().chain(by_user).collect()
+    }
+
+    fn mark(&self, kind: &str, value: &Option<String>) -> Option<String> {
+        let parts = Value::from([&*self.iss, kind, value.as_deref()?].as_slice());
+        Some(hex::encode(&Sha256::digest(parts.to_string())[..16]))
+    }
+}
+
+impl Grant {
+    /// Whether the access token has not run out.
+    pub fn is_valid(&self, now: Millis) -> bool {
+        self.expires.is_none_or(|expires| now < expires)
+    }
+}
+
+impl Session {
+    /// The grant of the user who is logged in.
+    pub fn grant(&self) -> Option<Grant> {
+        serde_json::from_str(&self.text(GRANT)?).ok().filter(|grant: &Grant| self.identity.is(&grant.user))
+    }
+
+    /// Stores a grant in place of any other.
+    pub fn set_grant(&mut self, grant: &Grant) {
+        self.put_text(GRANT, &serde_json::to_string(grant).unwrap_or_default());
+    }
+
+    /// The marks by which a provider's logout finds this session.
+    pub fn marks(&self) -> Vec<String> {
+        let springs =
+            self.bytes(SECURITY_CONTEXT).and_then(|context| security::id_token(self.encoding_of(context), context));
+        let subjects =
+            self.grant().map(|grant| grant.subject).into_iter().chain(springs.as_deref().and_then(Subject::of_token));
+        subjects.flat_map(|subject| subject.marks()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_logout_reaches_its_sid_or_else_its_sub() {
+        let subject = |text: &str| {
+            let [iss, sub, sid] = text.split(' ').collect::<Vec<_>>()[..] else { panic!("{text}") };
+            let [sub, sid] = [sub, sid].map(|value| (value != "-").then(|| value.to_owned()));
+            Subject { iss: iss.into(), sub, sid }
+        };
+        let cases = [
+            ("a ann 1", "a ann 1", true),
+            ("a ann 1", "a - 1", true),
+            ("a ann 1", "a ann -", true),
+            ("a ann -", "a ann 2", true),
+            ("a ann 1", "a ann 2", false),
+            ("a ann 1", "b ann 1", false),
+            ("a ann 1", "a 1 -", false),
+            ("a ann -", "a - 1", false),
+            ("a ann 1", "a - -", false),
+        ];
+        for (login, logout, ends) in cases {
+            let marks = subject(login).marks();
+            assert_eq!(
+                subject(logout).marks_to_end().iter().any(|mark| marks.contains(mark)),
+                ends,
+                "{login}, {logout}"
+            );
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Access tokens that run out.
+
+use std::sync::Arc;
+
+use edge_session::codec::Encoding;
+use edge_support::{Browser, Provider, Redis, Request, Rig, in_parallel, until};
+use serde_json::{Value, json};
+
+use super::{bearer, logged_in, setup, start};
+use crate::status;
+
+const REFRESH: &str = "grant_type=refresh_token";
+
+/// Makes a session's access token one that has run out, in place of waiting.
+fn run_out(rig: &Rig, browser: &Browser) {
+    let (id, field) = (browser.id(), "sessionAttr:edge.grant");
+    let mut grant: Value = Encoding::Jdk.read_string(&rig.hash(&id)[field]).unwrap().parse().unwrap();
+    (grant["refresh_at"], grant["expires"]) = (json!(1), json!(1));
+    rig.put(&id, field, &Encoding::Jdk.string(&grant.to_string()));
+}
+
+#[test]
+fn a_read_that_needs_no_refresh_is_one_command() {
+    let (provider, redis) = (Provider::start(), Arc::new(Redis::single("")));
+    let rig = setup(&provider, "session.touch_interval = '3m'", "allow = 'anyone'").on(&redis).without_reaper().start();
+    let browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
+    bearer(&browser);
+    let commands = redis.node().commands_during(|| drop(bearer(&browser)));
+    assert_eq!(commands, [format!("HGETALL spring:session:sessions:{}", browser.id())]);
+}
+
+#[test]
+fn many_requests_on_two_replicas_refresh_once() {
+    let (provider, rig) = start();
+    let (browser, other) = (logged_in(&provider, &rig, json!({"sub": "ann"})), rig.another_edge());
+    for round in 1..=3 {
+        run_out(&rig, &browser);
+        let tokens = in_parallel(20, |index| {
+            bearer(&Browser { port: [rig.edge.port, other.port][index % 2], ..browser.clone() })
+        });
+        assert_eq!((tokens, provider.calls(REFRESH).len()), (vec![format!("access-s3cret-{}", round + 1); 20], round));
+    }
+}
+
+#[test]
+fn a_token_is_refreshed_before_it_runs_out() {
+    let (provider, rig) = start();
+    provider.state().life = 4;
+    let browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
+    provider.state().life = 3600;
+    assert_eq!(
+        until("a new token comes", || Some(bearer(&browser)).filter(|token| !token.ends_with("-1"))),
+        "access-s3cret-2"
+    );
+}
+
+#[test]
+fn a_rotated_token_outlives_a_client_that_leaves_and_a_change_of_id() {
+    let (provider, rig) = start();
+    let mut browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
+    run_out(&rig, &browser);
+    let held = provider.hold_tokens();
+    let client = browser.with_cookies(Request::get("/api")).open(browser.port).unwrap();
+    let release = held();
+    drop(client);
+    browser.update(json!({"rotate": true, "set": {"a": 1}}));
+    drop(release);
+
+    assert_eq!(bearer(&browser), "access-s3cret-2");
+    run_out(&rig, &browser);
+    assert_eq!((bearer(&browser), browser.data()), ("access-s3cret-3".into(), json!({"a": 1})));
+}
+
+#[test]
+fn a_refresh_does_not_undo_a_logout() {
+    let (provider, rig) = start();
+    let browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
+    run_out(&rig, &browser);
+    let held = provider.hold_tokens();
+    let mut client = browser.with_cookies(Request::get("/api")).open(browser.port).unwrap();
+    let release = held();
+    rig.admin("DELETE", "users/ann/sessions");
+    drop(release);
+    client.message().unwrap().problem(401, "login-required");
+    assert_eq!(status(&browser), "unknown");
+}
+
+#[test]
+fn an_outage_ends_no_session_and_invalid_grant_does() {
+    let (provider, rig) = start();
+    let mut browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
+    let handle = browser.handle();
+    run_out(&rig, &browser);
+    provider.state().is_down = true;
+    browser.get("/api").problem(503, "provider-unavailable");
+    assert_eq!(browser.context_at("/tool").unwrap()["user"], "ann");
+    provider.state().is_down = false;
+    until("the pause is over", || (browser.get("/api").status == 200).then_some(()));
+
+    run_out(&rig, &browser);
+    provider.state().refresh_tokens.clear();
+    browser.get("/tool").problem(401, "login-required");
+    assert_eq!(rig.await_ending(&handle)["reason"], "revoked");
+}

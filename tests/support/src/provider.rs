@@ -1,0 +1,168 @@
+//! An OpenID Connect provider that misbehaves on request. The browser tests have a real one.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::wait::PATIENCE;
+use crate::{Call, Message, Server, Wire, now};
+
+static KEYS: LazyLock<[NamedTempFile; 2]> = LazyLock::new(|| {
+    [(); 2].map(|()| {
+        let file = NamedTempFile::new().unwrap();
+        openssl(&["genrsa", "-out", file.path().to_str().unwrap(), "2048"], "");
+        file
+    })
+});
+
+fn openssl(arguments: &[&str], input: &str) -> Vec<u8> {
+    let mut command = Command::new("openssl");
+    let mut child = command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    child.wait_with_output().unwrap().stdout
+}
+
+/// The parameters of an address, or of a form.
+pub fn parameters(text: &str) -> BTreeMap<String, String> {
+    form_urlencoded::parse(text.rsplit('?').next().unwrap().as_bytes()).into_owned().collect()
+}
+
+/// What a test may change and look at.
+#[derive(Default)]
+pub struct ProviderState {
+    pub is_down: bool,
+    /// Which of its two keys it publishes and signs with.
+    pub key: usize,
+    /// An access token's, in seconds.
+    pub life: u32,
+    /// Those that are valid. Each works once.
+    pub refresh_tokens: Vec<String>,
+    pub calls: Vec<Message>,
+    /// The ID token that each code gives.
+    codes: BTreeMap<String, String>,
+    issued: usize,
+    holder: Option<Sender<Sender<()>>>,
+}
+
+/// Every token that it issues has `s3cret` in it, which no log may hold.
+pub struct Provider {
+    pub issuer: String,
+    state: Arc<Mutex<ProviderState>>,
+}
+
+impl Provider {
+    pub fn start() -> Self {
+        let state = Arc::new(Mutex::new(ProviderState { life: 3600, ..ProviderState::default() }));
+        let shared = Arc::clone(&state);
+        Self { issuer: Server::start(move |call| answer(&shared, call.read_body()?)).url(), state }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, ProviderState> {
+        self.state.lock().unwrap()
+    }
+
+    /// The calls so far whose path or form has this text.
+    pub fn calls(&self, text: &str) -> Vec<Message> {
+        let has_text = |call: &&Message| call.target.contains(text) || call.body.contains(text);
+        self.state().calls.iter().filter(has_text).cloned().collect()
+    }
+
+    /// Holds the next answer of the token endpoint. The function waits for that call, and dropping its result lets go.
+    pub fn hold_tokens(&self) -> impl FnOnce() -> Sender<()> + use<> {
+        let (sender, receiver): (_, Receiver<Sender<()>>) = mpsc::channel();
+        self.state().holder = Some(sender);
+        move || receiver.recv_timeout(PATIENCE).expect("the token endpoint was not called")
+    }
+
+    /// A fresh token for the client `edge`, with these claims over the usual ones. Null removes one.
+    pub fn sign(&self, claims: Value) -> String {
+        let key = self.state().key;
+        self.sign_with(key, claims)
+    }
+
+    pub fn sign_with(&self, key: usize, claims: Value) -> String {
+        let mut all = json!({"iss": self.issuer, "aud": "edge", "iat": now() / 1000, "exp": now() / 1000 + 300});
+        let members = all.as_object_mut().unwrap();
+        members.extend(claims.as_object().unwrap().clone());
+        members.retain(|_, value| !value.is_null());
+        let header = json!({"alg": "RS256", "kid": key.to_string()});
+        let signed = [header, all].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+        let signature = openssl(&["dgst", "-sha256", "-sign", KEYS[key].path().to_str().unwrap()], &signed);
+        format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))
+    }
+
+    /// Plays the user's visit to `address`, and gives the target of the callback. `id_token` is given the nonce.
+    pub fn authorize(&self, address: &str, id_token: impl FnOnce(&str) -> String) -> String {
+        assert!(address.starts_with(&format!("{}/authorize?", self.issuer)), "{address}");
+        let asked = parameters(address);
+        let (code, id_token) = (format!("code-{}", asked["nonce"]), id_token(&asked["nonce"]));
+        self.state().codes.insert(code.clone(), id_token);
+        let path = asked["redirect_uri"].splitn(4, '/').nth(3).unwrap();
+        format!("/{path}?code={code}&state={}&iss={}", asked["state"], self.issuer)
+    }
+}
+
+fn answer(state: &Mutex<ProviderState>, call: Call) -> Option<Wire> {
+    let (request, mut state) = (&call.request, state.lock().unwrap());
+    state.calls.push(request.clone());
+    let issuer = format!("http://{}", request.header("host")?);
+    let (status, body) = match request.target.as_str() {
+        _ if state.is_down => (503, json!("down")),
+        "/.well-known/openid-configuration" => (200, discovery(&issuer)),
+        "/keys" => (200, json!({"keys": [public_key(state.key)]})),
+        "/token" => {
+            state.tokens(&parameters(&request.body)).map_or((400, json!({"error": "invalid_grant"})), |t| (200, t))
+        }
+        "/revoke" => (200, json!({})),
+        _ => (404, json!({})),
+    };
+    let holder = state.holder.take_if(|_| request.target == "/token");
+    drop(state);
+    if let Some(holder) = holder {
+        let (release, released) = mpsc::channel();
+        holder.send(release).ok()?;
+        let _ = released.recv();
+    }
+    call.answer(status, b"content-type: application/json\r\n", &body.to_string())
+}
+
+fn discovery(issuer: &str) -> Value {
+    json!({
+        "issuer": issuer,
+        "authorization_endpoint": format!("{issuer}/authorize"),
+        "token_endpoint": format!("{issuer}/token"),
+        "revocation_endpoint": format!("{issuer}/revoke"),
+        "end_session_endpoint": format!("{issuer}/logout"),
+        "jwks_uri": format!("{issuer}/keys"),
+        "authorization_response_iss_parameter_supported": true,
+        "backchannel_logout_supported": true,
+    })
+}
+
+fn public_key(key: usize) -> Value {
+    let output = openssl(&["rsa", "-noout", "-modulus", "-in", KEYS[key].path().to_str().unwrap()], "");
+    let modulus = hex::decode(output.trim_ascii().strip_prefix(b"Modulus=").unwrap()).unwrap();
+    json!({"kty": "RSA", "kid": key.to_string(), "e": "AQAB", "n": BASE64_URL_SAFE_NO_PAD.encode(modulus)})
+}
+
+impl ProviderState {
+    fn tokens(&mut self, form: &BTreeMap<String, String>) -> Option<Value> {
+        let id_token = match form.get("refresh_token") {
+            Some(token) => {
+                self.refresh_tokens.remove(self.refresh_tokens.iter().position(|valid| valid == token)?);
+                None
+            }
+            None => Some(self.codes.remove(&form["code"])?),
+        };
+        self.issued += 1;
+        let [access, refresh] = ["access", "refresh"].map(|kind| format!("{kind}-s3cret-{}", self.issued));
+        self.refresh_tokens.push(refresh.clone());
+        Some(json!({"access_token": access, "refresh_token": refresh, "id_token": id_token, "expires_in": self.life}))
+    }
+}
