@@ -55,6 +55,9 @@ pub async fn sweep<H: Host>(store: &Store<H>) -> Result<Swept, Error> {
         pass.swept.ended += progress.ended;
         pass.swept.finished &= progress.finished;
     }
+    if !store.config.store.layout.is_indexed() {
+        store.set_milestone(Milestone::Unindexed, started).await?;
+    }
     store.set_milestone(Milestone::Swept, started).await?;
     Ok(pass.swept)
 }

@@ -41,7 +41,7 @@ impl<H: Driver> Store<H> {
     pub async fn revoke(&self, user: Option<&str>) -> Result<Progress, Error> {
         let order = user.map_or(Order::Everyone, |user| Order::User(user.to_owned()));
         let deadline = time::now() + CALL_TIME;
-        let needs_search = user.is_none() || !self.config.store.layout.is_indexed();
+        let needs_search = user.is_none() || !self.index_is_whole().await?;
         if needs_search {
             self.file(Schedule::Revocations, &order, time::now()).await?;
         }
@@ -51,6 +51,13 @@ impl<H: Driver> Store<H> {
             progress.finished = self.filed_at(&[order]).await? == [None];
         }
         Ok(progress)
+    }
+
+    /// Spring does not index the sessions that it made before a move to an indexed layout.
+    async fn index_is_whole(&self) -> Result<bool, Error> {
+        let all_have_ended = |at: Millis| at + self.config.session.remember_timeout < time::now();
+        Ok(self.config.store.layout.is_indexed()
+            && self.milestone(Milestone::Unindexed).await?.is_none_or(all_have_ended))
     }
 
     /// Works on rounds until no order is left, or until `deadline`.

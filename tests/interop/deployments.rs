@@ -80,7 +80,7 @@ fn custom_ids_a_jvm_route_and_a_tagged_namespace() {
     assert_eq!(browser.handle(), handle);
 }
 
-/// The steps of docs/spring.md. One browser has passed the edge before them, and one has not.
+/// The steps of docs/spring.md. One browser has passed the edge before them, one does after, and one never.
 #[test]
 fn nobody_is_logged_out_on_the_way_from_plain_to_indexed_or_from_jdk_to_json() {
     for (boot, layout, serializer) in
@@ -93,6 +93,8 @@ fn nobody_is_logged_out_on_the_way_from_plain_to_indexed_or_from_jdk_to_json() {
             browser.spring_sets(json!({"cart": [7]}));
         }
         assert_eq!(browsers[0].user().as_deref(), Some("alice"));
+        rig.browser().log_in(Via::Spring, "alice", &[]);
+        rig.edge.admin("POST", "sweep");
 
         rig.cell = Cell::new(boot, layout, serializer);
         rig.spring = rig.another_spring();
@@ -108,6 +110,6 @@ fn nobody_is_logged_out_on_the_way_from_plain_to_indexed_or_from_jdk_to_json() {
         assert!(!rig.cell.is_indexed() || rig.found_by_spring("alice").len() == 3);
         let findings = rig.edge.admin("GET", "doctor")["findings"].take();
         assert!(findings.as_array().unwrap().iter().all(|finding| finding["status"] != "error"), "{findings}");
-        assert_eq!(rig.edge.admin("DELETE", "users/alice/sessions")["revoked"], 3);
+        assert_eq!(rig.edge.admin("DELETE", "users/alice/sessions")["revoked"], 4);
     }
 }

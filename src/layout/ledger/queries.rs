@@ -62,6 +62,8 @@ pub enum Milestone {
     BucketsWalked,
     /// How many logins with no name the last search for revoked sessions met.
     Unnamed,
+    /// When a sweep last ran on a layout with no index of users.
+    Unindexed,
 }
 
 impl Milestone {
@@ -70,6 +72,7 @@ impl Milestone {
             Self::Swept => "swept_at",
             Self::BucketsWalked => "buckets_at",
             Self::Unnamed => "unnamed",
+            Self::Unindexed => "unindexed_at",
         }
     }
 }
