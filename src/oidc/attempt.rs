@@ -48,3 +48,16 @@ impl Attempt {
 fn digest(text: &str) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(text))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_user_has_a_quarter_of_an_hour_at_the_provider() {
+        for (minutes, has_expired) in [(0, false), (14, false), (16, true)] {
+            let attempt = Attempt { began: time::now() - minutes * MINUTE, ..Attempt::new("b".into(), "/".into()) };
+            assert_eq!(attempt.has_expired(), has_expired, "after {minutes} minutes");
+        }
+    }
+}

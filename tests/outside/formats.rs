@@ -26,6 +26,7 @@ fn new_key(arguments: &str) -> String {
     pipe(Command::new("openssl").args(arguments.split(' ')), "").unwrap()
 }
 
+const GATEWAY_TOKEN: &str = "the-gateways-s3cret-token";
 const PKCS8: &str = "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256";
 
 #[test]
@@ -103,7 +104,8 @@ fn every_operation_answers_as_the_openapi_document_says() {
     let refusing = Server::start(|call| call.read_body()?.answer(500, b"", ""));
     let settings =
         format!("events.webhook = '{}'\nevents.webhook_retries = []\nsession.browser_routes = true", refusing.url());
-    let rig = Setup::new(&settings).variable("signing_key", &new_key(PKCS8)).start();
+    let rig =
+        Setup::new(&settings).variable("signing_key", &new_key(PKCS8)).variable("gateway_token", GATEWAY_TOKEN).start();
     let _browsers = [rig.logged_in("ann"), rig.logged_in("ann")];
     let handle = rig.admin("GET", "sessions")["sessions"][0]["handle"].as_str().unwrap().to_owned();
     rig.browser_with(json!({"set": {"a": 1}})).update(json!({"logout": true}));
@@ -113,7 +115,7 @@ fn every_operation_answers_as_the_openapi_document_says() {
         GET /users/{user}/sessions,GET /sessions/{handle},PATCH /sessions/{handle},DELETE /sessions/{handle},\
         GET /sessions/{handle},DELETE /users/{user}/sessions,GET /events,GET /webhooks/failed,GET /stats,GET /metrics,\
         GET /doctor,GET /openapi.json,GET /webhooks/pending,POST /webhooks/retry,DELETE /webhooks/failed,GET /me,\
-        POST /logout,GET /check/nginx,GET /check/forward-auth,POST /revoke-all";
+        POST /logout,POST /revoke-all";
     let call = |line: &str| {
         let (method, template) = line.split_once(' ').unwrap();
         let route = template[1..].replace("{user}", "ann").replace("{handle}", &handle);
@@ -123,9 +125,16 @@ fn every_operation_answers_as_the_openapi_document_says() {
             rig.edge.admin(method, &route, if method == "PATCH" { r#"{"set":{"a":1}}"# } else { "" })
         ])
     };
+    let checks = ["/check/nginx", "/check/forward-auth"].map(|path| {
+        let told = [("method", "GET"), ("uri", "/"), ("host", "a.example"), ("proto", "https")];
+        let request = Request::get(&format!("/.edge-session{path}")).header("edge-session-gateway", GATEWAY_TOKEN);
+        let request =
+            told.iter().fold(request, |request, (name, value)| request.header(&format!("x-forwarded-{name}"), value));
+        json!(["GET", path, request.send(rig.edge.port)])
+    });
     let mut input =
         json!({"calls": calls.split(',').map(call).collect::<Value>(), "document": rig.admin("GET", "openapi.json")});
-    input["calls"].as_array_mut().unwrap().extend(calls_of_a_sign_on());
+    input["calls"].as_array_mut().unwrap().extend(calls_of_a_sign_on().into_iter().chain(checks));
     assert_eq!(judge("replies", input.clone()).unwrap(), json!([]));
     input["calls"][0][2]["body"] = r#"{"state":"ok"}"#.into();
     assert!(judge("replies", input).is_err());

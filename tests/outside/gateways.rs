@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use edge_support::{Browser, Held, Process, Request, Rig, Setup, eventually, free_port};
+use edge_support::{Browser, Held, Mode, Process, Request, Rig, Setup, eventually, free_port};
 use serde_json::json;
 
 const TOKEN: &str = "the-gateways-s3cret-token";
@@ -48,10 +48,11 @@ fn traefik(rig: &Rig, port: u16, directory: &Path) -> Command {
     command
 }
 
-fn through(gateway: fn(&Rig, u16, &Path) -> Command) {
+fn through(gateway: fn(&Rig, u16, &Path) -> Command, carries_sockets: bool) {
     let setup =
         Setup::new(ROUTES).variable("gateway_token", TOKEN).variable("origin_secret", "s3cret").without_reaper();
-    for rig in [setup.clone(), setup.native(&[])].map(Setup::start) {
+    for (setup, is_native) in [(setup.clone(), Mode::current().is_native()), (setup.native(&[]), true)] {
+        let rig = setup.start();
         let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
         let process = Process::spawn(&mut gateway(&rig, port, directory.path()));
         process.await_port(port);
@@ -63,7 +64,10 @@ fn through(gateway: fn(&Rig, u16, &Path) -> Command) {
         };
         guards_and_tells(user.clone());
         believes_no_client(&user);
-        checks_a_handshake(user.clone());
+        match carries_sockets || is_native {
+            true => checks_a_handshake(user.clone()),
+            false => _ = user.clone().send(handshake()).problem(501, "upgrade-unsupported"),
+        }
 
         rig.redis.node().kill();
         assert!(user.clone().get("/tool").status >= 500);
@@ -125,10 +129,13 @@ fn believes_no_client(user: &Browser) {
     }
 }
 
-fn checks_a_handshake(mut user: Browser) {
+fn handshake() -> Request {
     let handshake = Request::get("/tool").header("connection", "Upgrade").header("upgrade", "websocket");
-    let handshake =
-        handshake.header("sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ==").header("sec-websocket-version", 13);
+    handshake.header("sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ==").header("sec-websocket-version", 13)
+}
+
+fn checks_a_handshake(mut user: Browser) {
+    let handshake = handshake();
     assert_eq!(handshake.send(user.port).status, 401);
     assert_eq!(user.send(handshake.clone().header("origin", "https://other.example")).status, 403);
 
@@ -145,15 +152,15 @@ fn checks_a_handshake(mut user: Browser) {
 
 #[test]
 fn nginx_asks_the_edge() {
-    through(nginx);
+    through(nginx, true);
 }
 
 #[test]
 fn caddy_asks_the_edge() {
-    through(caddy);
+    through(caddy, true);
 }
 
 #[test]
 fn traefik_asks_the_edge() {
-    through(traefik);
+    through(traefik, false);
 }

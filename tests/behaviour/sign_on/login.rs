@@ -198,6 +198,8 @@ fn a_provider_that_is_down_gives_a_page_and_the_doctor_says_so() {
             .collect::<Vec<_>>()
     };
     assert_eq!(findings(), ["ok", "warning"], "this provider sends no Date");
+    provider.state().date = Some("Wed, 01 Jan 2020 00:00:00 GMT".into());
+    assert_eq!(findings(), ["ok", "error"], "its clock is years behind");
     provider.state().is_down = true;
     assert_eq!(findings(), ["error"]);
 

@@ -37,6 +37,8 @@ pub fn parameters(text: &str) -> BTreeMap<String, String> {
 #[derive(Default)]
 pub struct ProviderState {
     pub is_down: bool,
+    /// Its answers' `Date`.
+    pub date: Option<String>,
     /// Which of its two keys it publishes and signs with.
     pub key: usize,
     /// An access token's, in seconds.
@@ -123,13 +125,14 @@ fn answer(state: &Mutex<ProviderState>, call: Call) -> Option<Wire> {
         _ => (404, json!({})),
     };
     let holder = state.holder.take_if(|_| request.target == "/token");
+    let date = state.date.as_ref().map(|date| format!("date: {date}\r\n")).unwrap_or_default();
     drop(state);
     if let Some(holder) = holder {
         let (release, released) = mpsc::channel();
         holder.send(release).ok()?;
         let _ = released.recv();
     }
-    call.answer(status, b"content-type: application/json\r\n", &body.to_string())
+    call.answer(status, format!("{date}content-type: application/json\r\n").as_bytes(), &body.to_string())
 }
 
 fn discovery(issuer: &str) -> Value {
