@@ -35,7 +35,9 @@ def digest_term(name: bytes, value: bytes) -> int:
 class Template:
     """The one session in an empty store. With `expired`, it and its clones are due for the sweep."""
 
-    def __init__(self, edge: Server, store: Store, data: dict[str, object], expired: bool = False, timeout: int | None = None) -> None:
+    def __init__(
+        self, edge: Server, store: Store, data: dict[str, object], expired: bool = False, timeout: int | None = None
+    ) -> None:
         self.store, self.count = store, 1
         with Client(edge) as client:
             self.id = id_of(client.ask("GET", "/seed", payload.seed_headers(0, data, 1 if expired else timeout)).cookie)
@@ -89,7 +91,9 @@ class Template:
             tail = b"%08x" % number
             digest = (self.other_terms + digest_term(stem + tail, self.interval)) % 2**64
             named = self.commands.replace(self.id, stem + tail).replace(self.handle, self.handle[:-8] + tail)
-            return named.replace(self.user, payload.user(0 if same_user else number).encode()).replace(SOME_DIGEST, b"%020d" % digest)
+            return named.replace(self.user, payload.user(0 if same_user else number).encode()).replace(
+                SOME_DIGEST, b"%020d" % digest
+            )
 
         self.store.pipe(map(commands, numbers))
         return [self._cookie(stem + b"%08x" % number) for number in numbers]

@@ -73,7 +73,9 @@ def on_server(rig: Rig, report: Report) -> None:
         "read, with a provider": {"config": PROVIDER + hosts.NO_TOUCHES, "encryption_key": "ab" * 32},
     }
     start = hosts.BOTH["server"]
-    edges = {name: start(rig, origin, store.url, **{"config": hosts.NO_TOUCHES} | own) for name, own in variants.items()}
+    edges = {
+        name: start(rig, origin, store.url, **{"config": hosts.NO_TOUCHES} | own) for name, own in variants.items()
+    }
     cookies = Template(edges["read"], store, DATA).clone(rig.options.sessions)
     rows = [Row(name, Load(edge, "/read", cookies), [store]) for name, edge in edges.items()]
     measure(rig, origin, rows)

@@ -41,7 +41,9 @@ def spread(rig: Rig, report: Report) -> None:
         edge = hosts.native(rig, origin, stores[0].url, config=config)
         empty = [store.call("INFO", "memory")["used_memory"] for store in stores]
         cookies = hosts.seed(edge, rig.options.size(3000, 300))
-        memory = [store.call("INFO", "memory")["used_memory"] - start for store, start in zip(stores, empty, strict=True)]
+        memory = [
+            store.call("INFO", "memory")["used_memory"] - start for store, start in zip(stores, empty, strict=True)
+        ]
         for path in ("/write", "/login"):
             row = Row(name, Load(edge, path, cookies, renews=path == "/login"), stores, writes=True)
             before = [counters([store])["commands"] for store in stores]
@@ -132,7 +134,9 @@ def large(rig: Rig, report: Report) -> None:
                 client.ask("DELETE", f"/.edge-session/sessions/{handle}", hosts.AS_ADMIN, status=204)
 
     rows.append([*timed(store, "Write and end sessions of 1 MB", megabytes), ""])
-    rows.append([*timed(store, "A page of their events", lambda: admin(edge, "GET", "events?order=newest&limit=1000")), ""])
+    rows.append(
+        [*timed(store, "A page of their events", lambda: admin(edge, "GET", "events?order=newest&limit=1000")), ""]
+    )
     stream = store.call("MEMORY", "USAGE", "spring:session:{edge}:events", "SAMPLES", 0)
     report.table(["Work", "Seconds", "Longest Redis call, ms", "p99 of others' reads, ms"], rows)
     report.text(f"The stream then holds {stream / 1e6:,.0f} MB.")
@@ -140,7 +144,7 @@ def large(rig: Rig, report: Report) -> None:
 
 
 def run(rig: Rig, report: Report) -> None:
-    expiries = [partial(mass_expiry, host=host) for host in hosts.BOTH]
+    expiries: list[Callable[[Rig, Report], None]] = [partial(mass_expiry, host=host) for host in hosts.BOTH]
     for part in (spread, round_trips, *expiries, large):
         with Rig(rig.options) as own:
             part(own, report)

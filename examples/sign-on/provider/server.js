@@ -42,9 +42,11 @@ const provider = new Provider(`http://localhost:${PORT}`, {
   rotateRefreshToken: true,
   ttl: { AccessToken: Number(TOKEN_SECONDS) },
   // The library's own dispatcher calls no client on this machine, and here the edge is one.
-  fetch: (url, options) => fetch(url, { ...options, dispatcher: undefined }),
+  fetch: (url, options) => fetch(url, /** @type {RequestInit} */ ({ ...options, dispatcher: undefined })),
 });
-for (const event of ["grant.success", "grant.error", "grant.revoked", "backchannel.success", "backchannel.error"]) {
-  provider.addListener(event, (context) => console.log(event, context.oidc.params?.grant_type ?? ""));
-}
+provider.on("grant.success", (context) => console.log("grant.success", context.oidc.params?.grant_type));
+provider.on("grant.error", (context) => console.log("grant.error", context.oidc.params?.grant_type));
+provider.on("grant.revoked", () => console.log("grant.revoked"));
+provider.on("backchannel.success", () => console.log("backchannel.success"));
+provider.on("backchannel.error", (_, error) => console.log("backchannel.error", error.message));
 provider.listen(Number(PORT), "127.0.0.1");
