@@ -20,8 +20,11 @@ fn findings(rig: &Rig, check: &str) -> Vec<Value> {
     findings
 }
 
-/// Leaves the rig with its own settings again.
+/// Empties Redis first. Under a JSON serializer, Spring's listeners fail on the default edge's own session, and
+/// WebFlux's stop for good, so no scenario that needs them can follow.
 pub(crate) fn leads_a_default_edge_to_the_right_settings(rig: &mut Rig) {
+    assert_eq!(rig.spring.take_log(), "");
+    rig.edge.redis.node().exec("FLUSHALL");
     restart(rig, "");
     rig.browser().update(json!({"set": {"the edge's own": 1}}));
     let (mut visitor, cart) = (rig.browser(), json!({"cart": [7]}));
@@ -55,7 +58,9 @@ pub(crate) fn leads_a_default_edge_to_the_right_settings(rig: &mut Rig) {
     newcomer.update(json!({"set": cart}));
     assert_eq!(newcomer.spring_session().unwrap()["data"], cart);
     assert_eq!(findings(rig, "sessions"), [json!(null); 0]);
-    rig.set("");
+    if rig.cell.encoding() != "jdk" {
+        rig.spring.take_log();
+    }
 }
 
 #[test]
@@ -63,11 +68,13 @@ fn a_custom_namespace_and_an_own_principal_class() {
     for boot in [Boot::Three, Boot::Four] {
         let mut rig = Rig::new(Cell { namespace: "shop:sessions", ..Cell::new(boot, "indexed", "jdk") }, &[]);
         leads_a_default_edge_to_the_right_settings(&mut rig);
+        rig.set("");
         let mut member = rig.browser();
-        member.spring_does("/session/login/named");
+        member.log_in(Via::Edge, "carol@example.com", &[]);
         assert!(findings(&rig, "names")[0]["message"].as_str().unwrap().contains("store.principal_field"));
         rig.set("store.principal_field = 'email'");
         member.move_to(&rig);
-        assert!(member.user().is_some() && findings(&rig, "names").is_empty());
+        assert_eq!(member.context().unwrap()["user"], "carol@example.com");
+        assert_eq!(findings(&rig, "names"), [json!(null); 0]);
     }
 }

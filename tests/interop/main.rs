@@ -39,7 +39,6 @@ fn share_both_ways(rig: &Rig) {
 
 fn run(cell: Cell) {
     let mut rig = Rig::new(cell, &[]);
-    doctor::leads_a_default_edge_to_the_right_settings(&mut rig);
     share_both_ways(&rig);
     sharing::use_on_one_side_extends_it_for_the_other(&rig);
     values::json_becomes_the_documented_classes(&rig);
@@ -57,23 +56,27 @@ fn run(cell: Cell) {
     if matches!(cell.serializer, "jdk" | "typed") && !cell.is_reactive() {
         values::springs_casts_hold_after_an_origin_writes(&rig);
     }
-    if !cell.has_form_login() {
-        return;
+    if cell.has_form_login() {
+        share_logins(&mut rig);
     }
-    login::form_login_and_logout_pass_through(&rig);
-    login::every_kind_of_login_is_read(&rig);
-    login::other_roles_for_springs_user_are_refused(&rig);
-    login::an_unnamed_principal_is_authenticated_and_logged(&rig);
-    login::a_principal_name_is_no_login_in_spring_security(&rig);
-    login::an_operator_logs_a_user_out_of_spring(&rig);
-    if !cell.is_reactive() {
-        login::remember_me_outlives_a_change_of_id_by_the_edge(&rig);
+    doctor::leads_a_default_edge_to_the_right_settings(&mut rig);
+}
+
+fn share_logins(rig: &mut Rig) {
+    login::form_login_and_logout_pass_through(rig);
+    login::every_kind_of_login_is_read(rig);
+    login::other_roles_for_springs_user_are_refused(rig);
+    login::an_unnamed_principal_is_authenticated_and_logged(rig);
+    login::a_principal_name_is_no_login_in_spring_security(rig);
+    login::an_operator_logs_a_user_out_of_spring(rig);
+    if !rig.cell.is_reactive() {
+        login::remember_me_outlives_a_change_of_id_by_the_edge(rig);
     }
     rig.set("store.identity = 'security-context'\nstore.principal_field = 'email'\ncontext.csrf = 'masked'");
-    login::a_setting_names_an_own_principal(&rig);
-    login::another_origins_login_passes_has_role(&rig);
-    login::other_roles_for_springs_user_reach_spring(&rig);
-    login::another_origins_form_posts_to_spring(&rig);
+    login::a_setting_names_an_own_principal(rig);
+    login::another_origins_login_passes_has_role(rig);
+    login::other_roles_for_springs_user_reach_spring(rig);
+    login::another_origins_form_posts_to_spring(rig);
 }
 
 fn run_with_other_settings(boot: Boot, layout: &'static str) {
