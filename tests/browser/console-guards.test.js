@@ -23,7 +23,7 @@ test("no session id is on the page or in a reply, even one kept in an attribute"
   await button(page, "Revoke session").click();
   await button(page, "Revoke").click();
   await page.getByText("Revoked session").waitFor();
-  for (const tab of ["Events", "Failed webhooks", "Doctor"]) await openTab(page, tab);
+  for (const tab of ["Events", "Webhooks", "Doctor"]) await openTab(page, tab);
 
   const seen = [await page.content(), ...(await Promise.all(replies))].join();
   assert.ok(seen.includes("alice") && seen.includes("copy"));

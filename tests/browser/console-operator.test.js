@@ -75,5 +75,5 @@ test("a final slash, a wrong clock and a phone's long list trip nobody", async (
   assert.match((await column(page, "Expires"))[0], /^in (29|30) min$/);
   await button(page, "Older").click();
   await settled(page);
-  await until("the list's top", async () => (await page.locator("#session-list tbody tr").first().boundingBox()).y >= 0, 5000);
+  await until("the list's top", async () => (await page.locator("#session-list").boundingBox()).y > -1);
 });

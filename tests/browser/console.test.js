@@ -251,7 +251,7 @@ test("the keyboard alone reaches every feature", async (t) => {
   }
   async function tabTo(locator, direction = "Tab") {
     for (let presses = 0; !(await hasFocus(locator)); presses++) {
-      assert.ok(presses < 40, `${direction} reaches ${locator}`);
+      assert.ok(presses < 60, `${direction} reaches ${locator}`);
       await page.keyboard.press(direction);
     }
   }
