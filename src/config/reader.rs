@@ -20,17 +20,29 @@ pub struct Section<'a> {
     known: Vec<&'static str>,
 }
 
+/// The likely cause of a syntax error at that line, as a further sentence.
+fn advice(message: &str, source: &str, line: usize) -> String {
+    let is_typographic = |c: &char| !c.is_ascii() && !c.is_alphanumeric();
+    let text = source.lines().nth(line - 1).unwrap_or_default();
+    if message.contains("duplicate") {
+        ". A table and a key may each be given once: change the first".into()
+    } else if let Some(odd) = text.chars().find(is_typographic) {
+        format!(". That line has U+{:04X}, where TOML may need a plain space or quote", u32::from(odd))
+    } else if source.contains(['=', '[']) {
+        String::new()
+    } else {
+        ". To give a file, use --variable config=@FILE".into()
+    }
+}
+
 impl<'a> Section<'a> {
     pub fn parse(source: &'a str) -> Result<Self, Error> {
         let table = DeTable::parse(source).map_err(|error| {
             // The parser's own display quotes the line, which may hold a password.
             let before = error.span().and_then(|span| source.get(..span.start));
             let line = before.unwrap_or_default().matches('\n').count() + 1;
-            let advice = match error.message().contains("duplicate") {
-                true => "A table and a key may each be given once: change the first",
-                false => "To give a file, use --variable config=@FILE",
-            };
-            Error(format!("config is not TOML at line {line}: {}. {advice}", error.message()))
+            let advice = advice(error.message(), source, line);
+            Error(format!("config is not TOML at line {line}: {}{advice}", error.message()))
         })?;
         Ok(Self::new(source, "", table.into_inner()))
     }

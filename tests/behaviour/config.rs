@@ -23,12 +23,14 @@ fn a_file_from_another_editor_works_like_a_clean_one() {
 
 #[test]
 fn a_mistake_names_the_key_the_value_and_what_is_allowed() {
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 11] = [
         ("[store]\nlayout = 'bucket'", &["store.layout", "'bucket'", "indexed-sorted"]),
         ("[session]\nidle_timout = '30m'", &["session.idle_timout", "idle_timeout"]),
         ("[session]\nidle_timeout = 'soon'", &["session.idle_timeout", "'soon'", "PT30M"]),
         ("[sesion]", &["sesion", "session"]),
         ("[store]\n\nlayout = plain", &["line 3"]),
+        ("[store]\nlayout\u{a0}= 'plain'", &["line 2", "U+00A0"]),
+        ("[store]\nlayout = “plain”", &["line 2", "U+201C"]),
         ("edge-session.toml", &["config=@FILE"]),
         ("[route]\nprefix = '/a'", &["[[route]]"]),
         ("[[route]]\nprefix = '/a'\norigin = 'http://user:s3cret@a.example'", &["route.origin", "no credentials"]),

@@ -23,16 +23,16 @@ fn no_spelling_of_a_host_gets_past_its_guard() {
             "{host}"
         );
     }
+    // Spin refuses some of these itself, by closing the connection.
+    let passed = |request: Request| request.try_send(rig.edge.port).ok().filter(|response| response.status == 200);
     for host in ["%61dmin.example", "admin.example:", "x@admin.example", "admin.example, www.example"] {
-        assert_ne!(status(Request::get("/").header("host", host)), 200, "{host}");
+        assert!(passed(Request::get("/").header("host", host)).is_none(), "{host}");
     }
     // The origin is told the host whose guard applied, whichever that is.
     for (target, host) in [("http://admin.example/", "www.example"), ("http://www.example/", "admin.example")] {
-        let response = Request::get(target).header("host", host).send(rig.edge.port);
-        assert!(
-            response.status != 200 || response.seen().header("x-forwarded-host") == Some("www.example"),
-            "{response:?}"
-        );
+        if let Some(response) = passed(Request::get(target).header("host", host)) {
+            assert_eq!(response.seen().header("x-forwarded-host"), Some("www.example"));
+        }
     }
     for host in ["www.example", "staff.example", "notadmin.example"] {
         assert_eq!(status(Request::get("/").header("host", host)), 200, "{host}");
