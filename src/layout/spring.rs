@@ -29,8 +29,8 @@ impl Planner<'_> {
         }
     }
 
-    /// Sets the time limits. Unless `always`, a later touch wins, and an expiry key that Spring's
-    /// logout has just deleted is not brought back.
+    /// Sets the time limits. Unless `always`, a later touch wins, and an expiry key or a member of the
+    /// sorted set that a logout has just deleted is not brought back.
     pub(super) fn schedule(&self, plan: &mut Plan, before: Option<&Session>, next: &Session, always: bool) {
         if !(self.is_cluster() && before.is_some_and(|before| before.id != next.id)) {
             plan.add(Phase::Guarded, vec![self.hash_expiry(next)]).latest_only(!always);
@@ -44,7 +44,8 @@ impl Planner<'_> {
             false => Command::expire(&expires, left),
         }];
         if index == ExpiryIndex::Sorted {
-            let entry = args![expiry.to_string(), next.encoding().string(next.id.reveal())];
+            let (score, member) = (expiry.to_string(), next.encoding().string(next.id.reveal()));
+            let entry = if always { args![score, member] } else { args!["XX", score, member] };
             commands.push(Command::new("ZADD", &self.keys.sorted(), entry));
         } else {
             let minute = minute_after(expiry);

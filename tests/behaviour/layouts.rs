@@ -91,6 +91,17 @@ fn a_touch_moves_the_session_in_the_expiry_index() {
     });
 }
 
+/// On a cluster a touch can reach the index after a logout that it raced with.
+#[test]
+fn a_touch_does_not_list_a_session_that_a_logout_has_delisted() {
+    let rig = Setup::new("session.touch_interval = 0").form("indexed-sorted", "jdk").start();
+    let mut browser = rig.browser_with(json!({"set": {"a": 1}}));
+    rig.redis.run::<()>("DEL", rig.key("sessions:expirations"));
+    let (id, before) = (browser.id(), edge_support::now() + 1);
+    eventually("a touch is stored", || browser.context().is_some() && number(&rig, &id, "lastAccessedTime") >= before);
+    assert_eq!(members(&rig, "sessions:expirations"), [""; 0]);
+}
+
 #[test]
 fn all_that_we_add_to_the_hash_is_string_attributes() {
     each_form(|rig| {
