@@ -95,7 +95,7 @@ fn a_touch_moves_the_session_in_the_expiry_index() {
 #[test]
 fn a_touch_does_not_list_a_session_that_a_logout_has_delisted() {
     let rig = Setup::new("session.touch_interval = 0").form("indexed-sorted", "jdk").start();
-    let mut browser = rig.browser_with(json!({"set": {"a": 1}}));
+    let browser = rig.browser_with(json!({"set": {"a": 1}}));
     rig.redis.run::<()>("DEL", rig.key("sessions:expirations"));
     let (id, before) = (browser.id(), edge_support::now() + 1);
     eventually("a touch is stored", || browser.context().is_some() && number(&rig, &id, "lastAccessedTime") >= before);
