@@ -88,7 +88,7 @@ async function keycloak(stack, edgeUrl, options) {
     async logOut(page) {
       await page.goto(`${issuer}/protocol/openid-connect/logout`);
       await page.locator("#kc-logout").click();
-      await page.getByText("You are logged out").waitFor();
+      await page.getByRole("heading", { name: "You are logged out" }).waitFor();
     },
   };
 }
