@@ -77,6 +77,13 @@ def round_trips(rig: Rig, report: Report) -> None:
     report.at_most("Round trips that a write waits for on a cluster", round(trips), 3, "")
 
 
+def has_woken_reaper(edge: Server, store: Store) -> bool:
+    """Spin's reaper may subscribe after HTTP is up, and clones don't start its clock as real writes do."""
+    with Client(edge) as client:
+        client.ask("GET", "/.edge-session/ready")
+    return bool(store.call("CONFIG", "GET", "notify-keyspace-events")[1])
+
+
 def mass_expiry(rig: Rig, report: Report, host: str) -> None:
     count, store, origin = rig.options.size(50_000, 1000), Store(rig, *SLOWLOG), Origin(rig)
     if host == "server":
@@ -84,6 +91,7 @@ def mass_expiry(rig: Rig, report: Report, host: str) -> None:
     else:
         variables = {"origin": origin.url, "redis_url": store.url, "admin_token": hosts.ADMIN_TOKEN}
         edge = hosts.up(rig, ROOT / "spin.toml", False, variables)
+        wait_until(lambda: has_woken_reaper(edge, store), "the reaper")
     # The clones share the template's expiry, which leaves time to load them.
     template = Template(edge, store, DATA, timeout=rig.options.size(12, 3))
     expiry = store.call("ZSCORE", DUE, template.handle) / 1000
