@@ -61,13 +61,13 @@ async fn answer<H: Host>(
 ) -> Result<Reply, Problem> {
     let path: Vec<_> = request.uri.path().split('/').skip(2).collect();
     let method = if request.method == "HEAD" { "GET" } else { request.method.as_str() };
-    let shared = match (store, method, &path[..]) {
+    let store = &match (store, method, &path[..]) {
         // Under broken settings the console still opens, and its first call shows the mistake.
         (Err(_), "GET", ["console"]) => return Ok(console::page()),
         (Err(_), "OPTIONS", _) => return Ok(access::preflight()),
         (store, ..) => store?,
     };
-    let (store, variables) = (&*shared, &shared.config.variables);
+    let variables = &store.config.variables;
     match (method, &path[..]) {
         ("GET", ["health"]) => {
             check_variables(&store.config)?;
@@ -93,7 +93,7 @@ async fn answer<H: Host>(
         (_, ["check", dialect @ ("forward-auth" | "nginx")]) => {
             access::authorize_gateway(variables, request)?;
             let dialect = if *dialect == "nginx" { Dialect::Nginx } else { Dialect::ForwardAuth };
-            return Ok(gateway::check(&Edge::new(Rc::clone(&shared), Next::Gateway)?, request, dialect).await);
+            return Ok(gateway::check(&Edge::new(Rc::clone(store), Next::Gateway)?, request, dialect).await);
         }
         ("GET", ["console", ""]) => return Ok(message::empty(StatusCode::FOUND).with("location", "../console")),
         ("GET", ["ready"]) => return ready(store).await,

@@ -91,6 +91,17 @@ impl<'a> Planner<'a> {
         plan
     }
 
+    /// Forgets the id that the session had before. Nobody else would do it instead, so no touch,
+    /// update or sweep may fail this plan's guard.
+    pub fn confirm_id(&self, session: &Session) -> Plan {
+        let (mut plan, mut next) = (Plan::new(self.keys.hash(&session.id)), session.clone());
+        next.forget_previous_id();
+        self.require(&mut plan, session, PREVIOUS);
+        self.write(&mut plan, &next);
+        self.expire_previous_copy(&mut plan, session, &next);
+        plan
+    }
+
     /// Brings the ledger into line with a hash that someone else has written. With `restore`,
     /// Spring's other keys are written whether or not they exist.
     pub fn sync_record(&self, before: &Session, next: &mut Session, record: Option<&Record>, restore: bool) -> Plan {

@@ -1,5 +1,7 @@
 //! `GET me` and `POST logout`, for single-page apps. They take the session's cookie, and no token.
 
+use std::rc::Rc;
+
 use http::StatusCode;
 use http::header::LOCATION;
 use serde_json::json;
@@ -15,7 +17,7 @@ use crate::session::update::{Step, Update};
 use crate::store::Store;
 
 /// The user, the roles and the expiry. It does not extend the session.
-pub async fn me<H: Host>(store: &Store<H>, request: &Head, connection: Connection) -> Result<Reply, Problem> {
+pub async fn me<H: Host>(store: &Rc<Store<H>>, request: &Head, connection: Connection) -> Result<Reply, Problem> {
     let (config, route) = (&store.config, Route::peeking());
     let exchange = Exchange::new(config, request.clone(), connection, Next::Origin, Some(&route))?;
     let session = identify(store, &exchange).await?.session;
@@ -30,7 +32,7 @@ pub async fn me<H: Host>(store: &Store<H>, request: &Head, connection: Connectio
 }
 
 /// Ends the session and clears its cookie. A form is sent on to the provider's logout, or else to `/`.
-pub async fn log_out<H: Host>(store: &Store<H>, request: &Head, connection: Connection) -> Result<Reply, Problem> {
+pub async fn log_out<H: Host>(store: &Rc<Store<H>>, request: &Head, connection: Connection) -> Result<Reply, Problem> {
     let route = Route::peeking();
     let exchange = Exchange::new(&store.config, request.clone(), connection, Next::Origin, Some(&route))?;
     guard::ensure_own_site(&exchange)?;
@@ -52,7 +54,7 @@ pub async fn log_out<H: Host>(store: &Store<H>, request: &Head, connection: Conn
 }
 
 /// An outage must not look like a logout, whatever `store.on_error` says.
-async fn identify<H: Host>(store: &Store<H>, exchange: &Exchange<'_>) -> Result<Visitor, Problem> {
+async fn identify<H: Host>(store: &Rc<Store<H>>, exchange: &Exchange<'_>) -> Result<Visitor, Problem> {
     let visitor = Visitor::identify(store, exchange).await?;
     match visitor.absence {
         Absence::Unavailable => Err(Kind::StoreUnavailable.because("the session could not be loaded")),

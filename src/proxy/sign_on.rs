@@ -3,6 +3,8 @@
 //! A cookie binds each attempt to its browser. Tabs share one, but those that start at once can't know
 //! of each other's, so each new one has a name of its own.
 
+use std::rc::Rc;
+
 use askama::Template;
 use cookie::SameSite;
 use http::StatusCode;
@@ -75,7 +77,7 @@ pub async fn start<H: Host>(
 
 /// Logs the user in, and sends the browser back to the page that it asked for.
 pub async fn finish<H: Host>(
-    store: &Store<H>,
+    store: &Rc<Store<H>>,
     provider: &str,
     request: &Head,
     connection: Connection,

@@ -49,6 +49,12 @@ impl<H: Driver> Store<H> {
         Ok(None)
     }
 
+    /// Records that a request has come with the session's new id.
+    pub async fn confirm_id(&self, session: &Session) -> Result<(), Error> {
+        self.commit(self.planner().confirm_id(session)).await?;
+        Ok(())
+    }
+
     /// Stores a new session for a request that had none. None for a straggler.
     pub(super) async fn start(&self, mut session: Session, by: &Requester<'_>) -> Loaded {
         let planner = self.planner();

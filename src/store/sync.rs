@@ -52,23 +52,20 @@ pub struct SyncOptions {
 }
 
 impl<H: Driver> Store<H> {
-    /// For a request that came with the session's id. Extends the session, and brings the ledger up to date unless it `is_in_step`. Losing a race
+    /// Extends the session, and brings the ledger up to date unless it `is_in_step`. Losing a race
     /// is fine: whoever won it did the same.
     pub async fn refresh(&self, session: &Session, visit: Visit, is_in_step: bool) -> Result<(), Error> {
         if is_in_step {
             let planner = self.planner();
             let mut next = session.clone();
             visit.leave_on(&mut next, &planner);
-            next.forget_previous_id();
             let mut plan = planner.change(session, &mut next);
             planner.require(&mut plan, session, TOUCHED);
             if !self.commit(plan).await?.skipped() {
                 return Ok(());
             }
         }
-        let mut session = session.clone();
-        session.forget_previous_id();
-        Box::pin(self.sync_record(session, &SyncOptions { visit, ..SyncOptions::default() })).await.map(drop)
+        Box::pin(self.sync_record(session.clone(), &SyncOptions { visit, ..SyncOptions::default() })).await.map(drop)
     }
 
     /// Enters the session in the ledger as it is now. None if it has ended meanwhile.

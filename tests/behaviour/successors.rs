@@ -54,19 +54,36 @@ fn after_a_lost_answer_the_old_id_starts_a_session_and_learns_nothing() {
     });
 }
 
+/// Waits until the edge knows that the browser has its new id, and expects the old one to start nothing.
+fn assert_straggler_is_refused(rig: &Rig, browser: &Browser, mut straggler: Browser) {
+    eventually("the use is noted", || !rig.hash(&browser.id()).contains_key("sessionAttr:edge.previous"));
+    age_change(rig, &straggler, 10_000);
+    let response = straggler.try_update(json!({"set": {"a": 2}}));
+    response.problem(409, "session-ended");
+    assert_eq!(response.session_cookie(), None);
+}
+
 #[test]
 fn a_straggler_never_overwrites_a_cookie_that_was_used() {
     each_form(|rig| {
         let mut browser = rig.browser_with(json!({"set": {"a": 1}}));
-        let mut straggler = browser.clone();
+        let straggler = browser.clone();
         browser.log_in("lucky");
         browser.get("/peek").ok();
-        eventually("the use is noted", || !rig.hash(&browser.id()).contains_key("sessionAttr:edge.previous"));
-        age_change(rig, &straggler, 10_000);
-        let response = straggler.try_update(json!({"set": {"a": 2}}));
-        response.problem(409, "session-ended");
-        assert_eq!(response.session_cookie(), None);
+        assert_straggler_is_refused(rig, &browser, straggler);
     });
+}
+
+#[test]
+fn a_use_counts_also_where_it_reaches_no_origin() {
+    let rig = Rig::new("session.browser_routes = true\n[[route]]\nprefix = '/staff'\nrequire_any_role = ['STAFF']");
+    for (path, status) in [("/.edge-session/me", 200), ("/staff", 403)] {
+        let mut browser = rig.browser_with(json!({"set": {"a": 1}}));
+        let straggler = browser.clone();
+        browser.log_in("lucky");
+        assert_eq!(browser.get(path).status, status);
+        assert_straggler_is_refused(&rig, &browser, straggler);
+    }
 }
 
 #[test]

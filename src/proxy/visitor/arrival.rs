@@ -19,7 +19,7 @@ use crate::{log, time, trace};
 impl Visitor {
     /// Loads the session that the request's id names, or starts one where the settings say so.
     pub(in crate::proxy) async fn identify<H: Host>(
-        store: &Store<H>,
+        store: &Rc<Store<H>>,
         exchange: &Exchange<'_>,
     ) -> Result<Self, Problem> {
         let mut visitor = Self::default();
@@ -35,7 +35,19 @@ impl Visitor {
             Err(problem) => return Err(problem),
         }
         trace::with(|trace| trace.handle = visitor.session.as_ref().map(|session| session.handle.as_str().to_owned()));
+        visitor.confirm_id(store);
         Ok(visitor)
+    }
+
+    /// A request that shows a new id proves that it arrived, also one that is then refused.
+    fn confirm_id<H: Host>(&self, store: &Rc<Store<H>>) {
+        let is_news = |session: &&Rc<Session>| {
+            !session.is_copy && self.offered.contains(&session.id) && session.previous_id().is_some()
+        };
+        if let Some(session) = self.session.as_ref().filter(is_news) {
+            let (store, session) = (Rc::clone(store), Rc::clone(session));
+            touch_beside::<H>(async move { store.confirm_id(&session).await });
+        }
     }
 
     async fn find<H: Host>(&mut self, store: &Store<H>, exchange: &Exchange<'_>) -> store::Loaded {
@@ -183,14 +195,18 @@ impl Visitor {
         self.is_extended =
             exchange.route.session == SessionUse::On && session.needs_touch(time::now(), &store.config.session);
         let is_in_step = session.digest() == session.stored_digest();
-        let shows_new_id = self.cookie == Cookie::Keep && session.previous_id().is_some();
-        if self.is_extended || !is_in_step || shows_new_id {
+        if self.is_extended || !is_in_step {
             let (store, session, visit) = (Rc::clone(store), Rc::clone(session), visit(exchange));
-            H::spawn(trace::beside(async move {
-                if let Err(error) = store.refresh(&session, visit, is_in_step).await {
-                    log::warn("touch-failed", error);
-                }
-            }));
+            touch_beside::<H>(async move { store.refresh(&session, visit, is_in_step).await });
         }
     }
+}
+
+/// Starts a write that the request does not wait for.
+fn touch_beside<H: Host>(write: impl Future<Output = Result<(), store::Error>> + 'static) {
+    H::spawn(trace::beside(async move {
+        if let Err(error) = write.await {
+            log::warn("touch-failed", error);
+        }
+    }));
 }
