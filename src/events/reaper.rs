@@ -1,9 +1,10 @@
 //! Answers Redis's word that a key expired or was deleted.
 
 use super::reconcile::{Batch, IfGone};
+use crate::config::Topology;
 use crate::host::Host;
 use crate::layout::ledger::RENAME_TAKES;
-use crate::session::{Reason, Session, SessionId};
+use crate::session::{Handle, Reason, Session, SessionId};
 use crate::store::{Error, Store};
 use crate::time::Millis;
 
@@ -44,6 +45,9 @@ pub async fn on_key_event<H: Host>(store: &Store<H>, event: KeyEvent, key: &str)
         match event {
             // The handle has moved on, perhaps to an id that Spring is changing right now.
             _ if entry.record.id != id && is_gone => {}
+            KeyEvent::Deleted if is_gone && has_run_out(store, &entry.record.handle).await? => {
+                batch.reconcile(store, entry, IfGone::ExpiredAt(planner.now), false);
+            }
             KeyEvent::Deleted if is_gone && store.is_cluster() => {
                 let reason = entry.record.ending.unwrap_or(Reason::External);
                 batch.add(planner.postpone(&entry.record, RENAME_TAKES, Some(reason)));
@@ -54,6 +58,12 @@ pub async fn on_key_event<H: Host>(store: &Store<H>, event: KeyEvent, key: &str)
         wake.into_iter().for_each(|plan| batch.add(plan));
     }
     batch.run(store).await.map(drop)
+}
+
+/// A replica tells of an expiry as a deletion, and so does a master of a key that it hands to another.
+/// Where there are such, a hash that goes once its time is up has expired, whatever the event says.
+async fn has_run_out<H: Host>(store: &Store<H>, handle: &Handle) -> Result<bool, Error> {
+    Ok(store.config.store.topology != Topology::Single && store.is_due(handle).await?)
 }
 
 async fn look<H: Host>(store: &Store<H>, event: KeyEvent, id: &SessionId) -> Result<Option<Session>, Error> {

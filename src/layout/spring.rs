@@ -30,7 +30,8 @@ impl Planner<'_> {
     }
 
     /// Sets the time limits. Unless `always`, a later touch wins, and an expiry key or a member of the
-    /// sorted set that a logout has just deleted is not brought back.
+    /// sorted set that a logout has just deleted is not brought back. A minute's bucket may keep the
+    /// member of a session that ended meanwhile, as with Spring: it is only a hint, and expires.
     pub(super) fn schedule(&self, plan: &mut Plan, before: Option<&Session>, next: &Session, always: bool) {
         if !(self.is_cluster() && before.is_some_and(|before| before.id != next.id)) {
             plan.add(Phase::Guarded, vec![self.hash_expiry(next)]).latest_only(!always);
@@ -228,10 +229,11 @@ impl Planner<'_> {
             let mark = Command::new("HSET", &hash, args![INTERVAL, zero]);
             plan.add(Phase::Guarded, vec![mark, Command::expire(&hash, self.config.store.linger)]);
         }
-        // How the expiry key goes decides which event Spring fires.
+        // How the expiry key goes decides which event Spring fires. Redis takes `PEXPIRE 1` for a
+        // deletion if its clock ticks during the command.
         let expires = self.keys.expires(&session.id);
         let command = match reason.is_expiry() {
-            true => Command::expire(&expires, 1),
+            true => Command::new("SET", &expires, args!["", "PX", "1", "XX"]),
             false => Command::new("DEL", &expires, args![]),
         };
         plan.add(Phase::Unindex, vec![command]);

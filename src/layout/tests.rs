@@ -31,7 +31,7 @@ fn an_ending_is_spelled_as_each_layouts_spring_spells_it() {
     let cases = [
         ("plain", Reason::Logout, "Guarded: DEL"),
         ("indexed", Reason::Logout, "Guarded: HSET PEXPIRE; Unindex: DEL SREM"),
-        ("indexed", Reason::Idle, "Guarded: HSET PEXPIRE; Unindex: PEXPIRE SREM"),
+        ("indexed", Reason::Idle, "Guarded: HSET PEXPIRE; Unindex: SET SREM"),
         ("indexed-sorted", Reason::Revoked, "Guarded: HSET PEXPIRE; Unindex: DEL ZREM"),
     ];
     for (layout, reason, expected) in cases {
@@ -44,4 +44,15 @@ fn an_ending_is_spelled_as_each_layouts_spring_spells_it() {
 fn a_new_record_keeps_its_mark_if_the_guard_fails() {
     let shape = shape("store.topology = 'cluster'", |planner, session, _| planner.create(&mut session.clone()));
     assert!(shape.starts_with("Prepare: ZADD HSET") && !shape.contains("Undo"), "{shape}");
+}
+
+#[test]
+fn only_another_change_of_id_can_stop_a_new_id_from_being_confirmed() {
+    let config = Config::parse(Variables::default()).expect("valid settings");
+    let (keys, mut session) = (Keys::new(&config.store), Session::new(SessionId::random(), 0, &config));
+    session.set_previous_id(&SessionId::random(), 0);
+    let session = session.stored();
+    let plan = Planner::new(&config, &keys, 0).confirm_id(&session);
+    let conditions: Vec<_> = plan.guard.iter().map(|test| &test.condition).collect();
+    assert!(matches!(conditions[..], [Condition::Fields(fields)] if *fields == as_loaded(&session, [PREVIOUS])));
 }

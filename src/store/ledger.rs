@@ -69,6 +69,13 @@ impl<H: Driver> Store<H> {
         Ok(handles)
     }
 
+    /// Whether the time has come at which the ledger expects this session to end.
+    pub async fn is_due(&self, handle: &Handle) -> Result<bool, Error> {
+        let schedule = Schedule::Due(self.keys.shard_of(handle));
+        let reply = self.read_one(self.ledger().time_of(schedule, handle.as_str())).await?;
+        Ok(reply.first().and_then(Value::int).is_some_and(|due| due <= time::now()))
+    }
+
     /// The shards in whose schedule the time of more than `few` members has come by `until`.
     pub async fn shards_with_work(
         &self,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use edge_support::{Node, Redis, Rig, Setup, eventually, until};
+use edge_support::{Node, Redis, Rig, Setup, eventually, now, until};
 use serde_json::json;
 
 fn rig(redis: Redis) -> Rig {
@@ -61,4 +61,19 @@ fn on_every_master_of_a_cluster_and_across_its_failovers() {
     sessions_expire_on_every_master(&rig);
     let replicas = || rig.redis.nodes.iter().filter(|node| !node.is_master());
     eventually("no replica has a listener", || replicas().all(|node| channels(node) == 0));
+}
+
+/// A master that has just become a replica says `del` for each key that expires.
+#[test]
+fn a_deletion_of_a_hash_whose_time_is_up_is_an_expiry() {
+    let setup = Setup::new("events.sweep_interval = 'off'").form("plain", "json");
+    let rig = setup.on(&Arc::new(Redis::sentinel())).native(&[]).start();
+    eventually("the master has a listener", || rig.redis.masters().all(is_heard));
+    for (due, reason) in [(now() - 1, "idle"), (now() + 600_000, "external")] {
+        let browser = rig.browser_with(json!({"set": {"a": 1}}));
+        let handle = browser.handle();
+        rig.redis.run::<()>("ZADD", (rig.ledger_key(&handle, "due"), due, &handle));
+        rig.redis.run::<()>("DEL", rig.key(&format!("sessions:{}", browser.id())));
+        assert_eq!(rig.await_ending(&handle)["reason"], reason);
+    }
 }
