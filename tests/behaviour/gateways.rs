@@ -1,25 +1,17 @@
 //! The check for gateways, asked directly. tests/outside has real gateways ask it.
 
-use edge_support::{Request, Rig, Setup, eventually};
+use edge_support::{GATEWAY_TOKEN, Rig, Setup, eventually, gateway_question};
 use serde_json::json;
 
 use crate::{age, number};
 
-const TOKEN: &str = "the-gateways-s3cret-token";
-
-fn question(dialect: &str, token: &str, method: &str, target: &str) -> Request {
-    let told = [("method", method), ("uri", target), ("host", "a.example"), ("proto", "https"), ("for", "192.0.2.7")];
-    let request = Request::get(&format!("/.edge-session/check/{dialect}")).header("edge-session-gateway", token);
-    told.iter().fold(request, |request, (name, value)| request.header(&format!("x-forwarded-{name}"), value))
-}
-
 #[test]
 fn without_the_token_it_tells_nothing() {
-    let (off, on) = (Rig::new(""), Setup::new("").variable("gateway_token", TOKEN).start());
+    let (off, on) = (Rig::new(""), Setup::new("").variable("gateway_token", GATEWAY_TOKEN).start());
     for dialect in ["forward-auth", "nginx"] {
-        off.logged_in("ann").send(question(dialect, "", "GET", "/")).problem(404, "not-found");
+        off.logged_in("ann").send(gateway_question(dialect, "", "GET", "/")).problem(404, "not-found");
         for token in ["", "wrong", edge_support::ADMIN_TOKEN] {
-            let response = on.logged_in("ann").send(question(dialect, token, "GET", "/"));
+            let response = on.logged_in("ann").send(gateway_question(dialect, token, "GET", "/"));
             response.problem(401, "unauthorized");
             assert_eq!(response.context(), None);
         }
@@ -29,7 +21,8 @@ fn without_the_token_it_tells_nothing() {
 #[test]
 fn it_guards_and_touches_as_the_proxy_does_and_writes_nothing_else() {
     let routes = "[[route]]\nprefix = '/p'\nrequire = 'login'\nlogin_url = '/in'\ncsrf = true";
-    let rig = Setup::new(&format!("session.create = 'always'\n{routes}")).variable("gateway_token", TOKEN).start();
+    let rig =
+        Setup::new(&format!("session.create = 'always'\n{routes}")).variable("gateway_token", GATEWAY_TOKEN).start();
     let cases = [
         ("GET", "/", ("accept", "*/*"), [200, 200]),
         ("GET", "/p", ("accept", "*/*"), [401, 401]),
@@ -43,7 +36,9 @@ fn it_guards_and_touches_as_the_proxy_does_and_writes_nothing_else() {
     ];
     for (method, target, (name, value), statuses) in cases {
         let ask = |dialect| {
-            question(dialect, TOKEN, method, target).header(name, value).header("origin", "https://a.example")
+            gateway_question(dialect, GATEWAY_TOKEN, method, target)
+                .header(name, value)
+                .header("origin", "https://a.example")
         };
         assert_eq!(
             ["forward-auth", "nginx"].map(|dialect| ask(dialect).send(rig.edge.port).status),
@@ -57,7 +52,10 @@ fn it_guards_and_touches_as_the_proxy_does_and_writes_nothing_else() {
     age(&rig, &browser, "lastAccessedTime", 60_000);
     rig.put(&browser.id(), "sessionAttr:edge.touched", b"");
     let before = number(&rig, &browser.id(), "lastAccessedTime");
-    assert_eq!(browser.send(question("nginx", TOKEN, "GET", "/p")).ok().context().unwrap()["user"], "ann");
+    assert_eq!(
+        browser.send(gateway_question("nginx", GATEWAY_TOKEN, "GET", "/p")).ok().context().unwrap()["user"],
+        "ann"
+    );
     eventually("it is touched", || number(&rig, &browser.id(), "lastAccessedTime") > before);
     assert_eq!(rig.admin("GET", "sessions")["sessions"][0]["client_address"], "192.0.2.7");
 }

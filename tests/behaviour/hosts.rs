@@ -23,8 +23,12 @@ fn no_spelling_of_a_host_gets_past_its_guard() {
             "{host}"
         );
     }
-    // Spin refuses some of these itself, by closing the connection.
-    let passed = |request: Request| request.try_send(rig.edge.port).ok().filter(|response| response.status == 200);
+    let passed = |request: Request| {
+        let response = request.try_send(rig.edge.port);
+        // Spin refuses some of these itself, by closing the connection.
+        assert!(response.is_ok() || !Mode::current().is_native());
+        response.ok().filter(|response| response.status == 200)
+    };
     for host in ["%61dmin.example", "admin.example:", "x@admin.example", "admin.example, www.example"] {
         assert!(passed(Request::get("/").header("host", host)).is_none(), "{host}");
     }

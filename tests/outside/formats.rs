@@ -4,7 +4,9 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 
-use edge_support::{Provider, Request, Rig, Server, Setup, WEBHOOK_SECRET, eventually};
+use edge_support::{
+    GATEWAY_TOKEN, Provider, Request, Rig, Server, Setup, WEBHOOK_SECRET, eventually, gateway_question,
+};
 use serde_json::{Value, json};
 
 use crate::PYTHON;
@@ -26,7 +28,6 @@ fn new_key(arguments: &str) -> String {
     pipe(Command::new("openssl").args(arguments.split(' ')), "").unwrap()
 }
 
-const GATEWAY_TOKEN: &str = "the-gateways-s3cret-token";
 const PKCS8: &str = "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256";
 
 #[test]
@@ -125,12 +126,9 @@ fn every_operation_answers_as_the_openapi_document_says() {
             rig.edge.admin(method, &route, if method == "PATCH" { r#"{"set":{"a":1}}"# } else { "" })
         ])
     };
-    let checks = ["/check/nginx", "/check/forward-auth"].map(|path| {
-        let told = [("method", "GET"), ("uri", "/"), ("host", "a.example"), ("proto", "https")];
-        let request = Request::get(&format!("/.edge-session{path}")).header("edge-session-gateway", GATEWAY_TOKEN);
-        let request =
-            told.iter().fold(request, |request, (name, value)| request.header(&format!("x-forwarded-{name}"), value));
-        json!(["GET", path, request.send(rig.edge.port)])
+    let checks = ["nginx", "forward-auth"].map(|dialect| {
+        let answer = gateway_question(dialect, GATEWAY_TOKEN, "GET", "/").send(rig.edge.port);
+        json!(["GET", format!("/check/{dialect}"), answer])
     });
     let mut input =
         json!({"calls": calls.split(',').map(call).collect::<Value>(), "document": rig.admin("GET", "openapi.json")});

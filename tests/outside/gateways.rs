@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::process::Command;
 
-use edge_support::{Browser, Held, Mode, Process, Request, Rig, Setup, eventually, free_port};
+use edge_support::{Browser, GATEWAY_TOKEN, Held, Mode, Process, Request, Rig, Setup, eventually, free_port};
 use serde_json::json;
 
-const TOKEN: &str = "the-gateways-s3cret-token";
 const ROUTES: &str = "store.on_error = 'anonymous'
     [[route]]\nprefix = '/tool'\nrequire = 'login'\nlogin_url = '/login'\nuser_header = 'X-User'\nroles_header = 'X-Roles'
     [[route]]\nhost = 'admin.example'\nrequire_any_role = ['ROLE_ADMIN']
@@ -17,7 +16,9 @@ fn recipe(language: &str, rig: &Rig, port: u16) -> String {
     let text = page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap();
     let text = text.replace("8000", "<gateway>").replace("3000", "<edge>").replace("8080", "<origin>");
     let values = [("<gateway>", port), ("<edge>", rig.edge.port), ("<origin>", rig.origin.port)];
-    values.iter().fold(text.replace("GATEWAY_TOKEN", TOKEN), |text, (name, port)| text.replace(name, &port.to_string()))
+    values
+        .iter()
+        .fold(text.replace("GATEWAY_TOKEN", GATEWAY_TOKEN), |text, (name, port)| text.replace(name, &port.to_string()))
 }
 
 fn nginx(rig: &Rig, port: u16, directory: &Path) -> Command {
@@ -49,8 +50,10 @@ fn traefik(rig: &Rig, port: u16, directory: &Path) -> Command {
 }
 
 fn through(gateway: fn(&Rig, u16, &Path) -> Command, carries_sockets: bool) {
-    let setup =
-        Setup::new(ROUTES).variable("gateway_token", TOKEN).variable("origin_secret", "s3cret").without_reaper();
+    let setup = Setup::new(ROUTES)
+        .variable("gateway_token", GATEWAY_TOKEN)
+        .variable("origin_secret", "s3cret")
+        .without_reaper();
     for (setup, is_native) in [(setup.clone(), Mode::current().is_native()), (setup.native(&[]), true)] {
         let rig = setup.start();
         let (port, directory) = (free_port(), tempfile::tempdir().unwrap());

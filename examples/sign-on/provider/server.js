@@ -45,8 +45,4 @@ const provider = new Provider(`http://localhost:${PORT}`, {
   fetch: (url, options) => fetch(url, /** @type {RequestInit} */ ({ ...options, dispatcher: undefined })),
 });
 provider.on("grant.success", (context) => console.log("grant.success", context.oidc.params?.grant_type));
-provider.on("grant.error", (context) => console.log("grant.error", context.oidc.params?.grant_type));
-provider.on("grant.revoked", () => console.log("grant.revoked"));
-provider.on("backchannel.success", () => console.log("backchannel.success"));
-provider.on("backchannel.error", (_, error) => console.log("backchannel.error", error.message));
 provider.listen(Number(PORT), "127.0.0.1");
