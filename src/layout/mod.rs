@@ -137,7 +137,7 @@ impl<'a> Planner<'a> {
         self.unindex(&mut plan, &session.id, record.index_name.as_deref(), session.idle_expiry());
         if session.is_adopted {
             let expired_at = session.expires(&self.config.session).filter(|_| reason.is_expiry());
-            self.leave_reason(&mut plan, &session.handle, reason);
+            self.leave_reason(&mut plan, session, reason);
             self.end_record(&mut plan, &record, reason, expired_at.unwrap_or(self.now), session.interval == 0);
         }
         plan

@@ -56,3 +56,10 @@ fn only_another_change_of_id_can_stop_a_new_id_from_being_confirmed() {
     let conditions: Vec<_> = plan.guard.iter().map(|test| &test.condition).collect();
     assert!(matches!(conditions[..], [Condition::Fields(fields)] if *fields == as_loaded(&session, [PREVIOUS])));
 }
+
+#[test]
+fn on_a_cluster_the_reason_for_an_ending_stands_or_falls_with_it() {
+    let settings = "store.topology = 'cluster'\nstore.layout = 'plain'";
+    let shape = shape(settings, |planner, session, _| planner.end(session, Reason::Logout));
+    assert!(shape.starts_with("Prepare: ZADD; Guarded: DEL SET; Undo: ZREM; Ledger:"), "{shape}");
+}

@@ -124,7 +124,7 @@ impl<H: Driver> Store<H> {
         Ok(Record::read(handle, fields(reply)))
     }
 
-    /// As [`Self::entries`], with the data for an ending event in each record whose hash can't give it.
+    /// As [`Self::entries`], with the data and the reason for an ending event in each record whose hash can't give them.
     pub async fn entries_with_data(&self, handles: &[Handle]) -> Result<Vec<Entry>, Error> {
         let mut entries = self.entries(handles).await?;
         let bereft =
@@ -137,7 +137,23 @@ impl<H: Driver> Store<H> {
                 None => Box::pin(self.read_unmigrated(record)).await?,
             }
         }
+        if self.is_cluster() {
+            Box::pin(self.read_reasons(&mut entries)).await?;
+        }
         Ok(entries)
+    }
+
+    async fn read_reasons(&self, entries: &mut [Entry]) -> Result<(), Error> {
+        let dead = entries.iter_mut().filter_map(|Entry { record, hash }| match hash {
+            Ok(None) => Some((self.ledger().reason(&record.id), record)),
+            Ok(Some(session)) if session.interval == 0 => Some((self.ledger().reason(&session.id), record)),
+            _ => None,
+        });
+        let (reads, records): (Vec<_>, Vec<_>) = dead.unzip();
+        for (record, reply) in records.into_iter().zip(self.read(reads).await?) {
+            record.ending = reply.first().and_then(|name| Reason::parse(name.text())).or(record.ending);
+        }
+        Ok(())
     }
 
     /// The entries of those handles that have a record. The records' data is left unread.

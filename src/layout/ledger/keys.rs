@@ -77,6 +77,11 @@ impl Keys {
         self.beside("snapshot", &self.hash(id))
     }
 
+    /// Why the session under this id has just been ended.
+    pub(super) fn reason(&self, id: &SessionId) -> String {
+        self.beside("reason", &self.hash(id))
+    }
+
     /// The users who have sessions with this mark of a provider's.
     pub(super) fn marked(&self, mark: &str) -> String {
         self.key(&["edge:mark:", mark])

@@ -145,15 +145,12 @@ impl Planner<'_> {
         }
     }
 
-    /// Writes into the record why the session is about to end. On a cluster the hash dies before the
-    /// record goes, and a reaper that finds it so in between must give the same reason.
-    pub(super) fn leave_reason(&self, plan: &mut Plan, handle: &Handle, reason: Reason) {
-        if self.is_cluster() && reason != Reason::External {
-            let key = self.keys.record(handle);
-            for (phase, name) in [(Phase::Prepare, reason.name()), (Phase::Undo, "")] {
-                let write = Command::new("HSET", &key, args![ENDING, name]);
-                plan.add(phase, vec![write]).when(Condition::Exists.on(&key));
-            }
+    /// Leaves word of why the session ends. On a cluster the hash dies before the record goes, and whoever
+    /// finds it so in between must give the same reason. So the word is written in one step with the death.
+    pub(super) fn leave_reason(&self, plan: &mut Plan, session: &Session, reason: Reason) {
+        if self.is_cluster() && session.interval != 0 {
+            let word = args![reason.name(), "PX", self.retention(session).to_string()];
+            plan.add(Phase::Guarded, vec![Command::new("SET", &self.keys.reason(&session.id), word)]);
         }
     }
 
@@ -166,9 +163,11 @@ impl Planner<'_> {
         commands.push(Command::new("DEL", &key, args![]));
         commands.extend(self.unlist(&record.handle));
         commands.extend(self.drop_old_keys(record, true));
-        let snapshot = record.has_snapshot.then(|| self.drop_snapshot(&record.id));
+        let mut cleanup = Vec::from_iter(record.has_snapshot.then(|| self.drop_snapshot(&record.id)));
+        cleanup.extend(self.is_cluster().then(|| Command::new("DEL", &self.keys.reason(&record.id), args![])));
+        cleanup.extend(self.leave_user(record));
         let test = if by_id { self.unchanged(record, &[ID]) } else { Condition::Exists.on(&key) };
-        self.change_record(plan, test, commands, snapshot.into_iter().chain(self.leave_user(record)).collect());
+        self.change_record(plan, test, commands, cleanup);
     }
 
     /// Runs `commands` in the record's shard if the test holds, and only then `cleanup`, whose keys are elsewhere.

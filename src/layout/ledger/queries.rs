@@ -112,6 +112,11 @@ impl Queries<'_> {
         Command::new("GET", &self.0.snapshot(id), args![])
     }
 
+    /// Why an edge has ended the session under an id, on a cluster, until its record has gone too.
+    pub fn reason(&self, id: &SessionId) -> Command {
+        Command::new("GET", &self.0.reason(id), args![])
+    }
+
     /// A user's handles from the newest down, starting after `cursor`.
     pub fn handles_of(&self, user: &str, cursor: Option<&str>, count: usize) -> Command {
         Command::new("ZREVRANGEBYLEX", &self.0.user(user), newest_after(cursor, count))
