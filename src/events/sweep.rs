@@ -14,7 +14,7 @@ use crate::layout::Planner;
 use crate::layout::ledger::Shard;
 use crate::layout::ledger::queries::{Milestone, Schedule};
 use crate::session::Handle;
-use crate::store::{Error, Store};
+use crate::store::{CALL_TIME, Error, Store};
 use crate::time::{self, Millis, SECOND};
 
 /// How long other sweeps stay away from a shard that one has begun.
@@ -43,7 +43,9 @@ pub async fn sweep<H: Host>(store: &Store<H>) -> Result<Swept, Error> {
     };
     // A logout that an operator waits for comes first, but leaves time for the rest.
     let halfway = started + store.config.events.sweep_budget / 2;
-    let orders = [store.work_off_backlog(halfway).await, store.search(halfway).await];
+    // A newer order is still its caller's, who counts what it ends.
+    let given_by = started - CALL_TIME;
+    let orders = [store.work_off_backlog(given_by, halfway).await, store.search(given_by, halfway).await];
     if store.is_cluster() {
         pass.repair().await?;
     }

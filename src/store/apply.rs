@@ -75,7 +75,7 @@ impl<H: Driver> Store<H> {
                 for (user, own) in with_more.into_iter().filter_map(|user| Some((user, session.as_ref().or(current)?)))
                 {
                     let order = Order::Others(user, own.handle.clone());
-                    if let Err(error) = Box::pin(self.give_order(&order, time::now() + SECOND)).await {
+                    if let Err(error) = Box::pin(self.give_order(&order, SECOND)).await {
                         error.log();
                     }
                 }

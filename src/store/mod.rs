@@ -32,6 +32,7 @@ pub use self::ledger::Figures;
 pub use self::load::{Entry, Loaded};
 pub use self::memos::Memo;
 pub use self::orders::Progress;
+pub use self::search::CALL_TIME;
 pub use self::streams::Cursor;
 pub use self::sync::{SyncOptions, Visit};
 pub use self::vault::LateChange;

@@ -68,23 +68,23 @@ impl<H: Driver> Store<H> {
         work.await.unwrap_or_else(|error| error.log());
     }
 
-    /// Works on one user's order until `deadline`. It is filed first, so that it is carried out even if this edge dies.
-    pub(super) async fn give_order(&self, order: &Order, deadline: Millis) -> Result<Progress, Error> {
+    /// Works on one user's order for that long. It is filed first, so that it is carried out even if this edge dies.
+    pub(super) async fn give_order(&self, order: &Order, length: Millis) -> Result<Progress, Error> {
         let given = time::now();
         self.file(Schedule::Backlog, order, given).await?;
         // With no bound on the login's time, since another edge's clock may be ahead of this one.
-        let progress = self.carry_out(order, Millis::MAX, deadline).await?;
+        let progress = self.carry_out(order, Millis::MAX, time::now() + length).await?;
         if progress.finished {
             self.commit(self.planner().close_order(Schedule::Backlog, order.text().as_bytes(), given)).await?;
         }
         Ok(progress)
     }
 
-    /// Works on the backlog, oldest first, until `deadline`.
-    pub async fn work_off_backlog(&self, deadline: Millis) -> Result<Progress, Error> {
+    /// Works on the backlog's orders that were `given_by` that time, oldest first, until `deadline`.
+    pub async fn work_off_backlog(&self, given_by: Millis, deadline: Millis) -> Result<Progress, Error> {
         let mut ended = 0;
         loop {
-            let Some((text, given)) = self.scheduled(Schedule::Backlog, Millis::MAX, 0, 1).await?.pop() else {
+            let Some((text, given)) = self.scheduled(Schedule::Backlog, given_by, 0, 1).await?.pop() else {
                 return Ok(Progress { ended, finished: true });
             };
             if let Some(order) = Order::parse(&text) {

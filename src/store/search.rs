@@ -18,7 +18,7 @@ use crate::session::{Handle, Reason, Session};
 use crate::time::{self, Millis, SECOND};
 
 /// How long an operator's call works before it leaves the rest to the sweep.
-const CALL_TIME: Millis = 3 * SECOND;
+pub const CALL_TIME: Millis = 3 * SECOND;
 const KEYS_A_STEP: &str = "500";
 
 /// How far a round has got.
@@ -45,9 +45,9 @@ impl<H: Driver> Store<H> {
         if needs_search {
             self.file(Schedule::Revocations, &order, time::now()).await?;
         }
-        let mut progress = self.give_order(&order, deadline).await?;
+        let mut progress = self.give_order(&order, CALL_TIME).await?;
         if needs_search && progress.finished {
-            progress.ended += self.search(deadline).await?.ended;
+            progress.ended += self.search(Millis::MAX, deadline).await?.ended;
             progress.finished = self.filed_at(&[order]).await? == [None];
         }
         Ok(progress)
@@ -60,11 +60,11 @@ impl<H: Driver> Store<H> {
             && self.milestone(Milestone::Unindexed).await?.is_none_or(all_have_ended))
     }
 
-    /// Works on rounds until no order is left, or until `deadline`.
-    pub async fn search(&self, deadline: Millis) -> Result<Progress, Error> {
+    /// Works on rounds until no order is left that was `given_by` that time, or until `deadline`.
+    pub async fn search(&self, given_by: Millis, deadline: Millis) -> Result<Progress, Error> {
         let (mut progress, mut masters) = (Progress::default(), Vec::new());
         loop {
-            let oldest = self.scheduled(Schedule::Revocations, Millis::MAX, 0, 1).await?.pop();
+            let oldest = self.scheduled(Schedule::Revocations, given_by, 0, 1).await?.pop();
             progress.finished = oldest.is_none();
             let Some((_, given)) = oldest.filter(|_| time::now() < deadline) else {
                 return Ok(progress);

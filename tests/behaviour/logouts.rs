@@ -86,6 +86,23 @@ fn an_order_that_waits_spares_later_logins_and_no_earlier_one() {
 }
 
 #[test]
+fn a_sweep_leaves_an_order_to_the_call_that_is_counting() {
+    let rig = Setup::new("").form("plain", "jdk").without_reaper().start();
+    let browser = rig.logged_in("alice");
+    let sweep_with_order_of = |given: i64| {
+        for schedule in ["{edge}:backlog", "{edge}:revocations"] {
+            rig.redis.run::<()>("ZADD", (rig.key(schedule), given, "user:alice"));
+        }
+        rig.admin("POST", "sweep")["ended"].clone()
+    };
+    // However slow the machine, this one has only just been given.
+    assert_eq!(sweep_with_order_of(edge_support::now() + 600_000), 0);
+    sweep_with_order_of(edge_support::now());
+    await_orders(&rig);
+    assert_eq!(browser.context(), None);
+}
+
+#[test]
 fn logins_with_no_name_are_counted_and_end_once_the_edge_is_told_where_it_is() {
     let mut rig = Setup::new("").form("plain", "json-typed").start();
     logged_in_by_spring(&rig, "nameless", "PRINCIPAL", &[]);

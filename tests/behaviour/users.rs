@@ -63,7 +63,8 @@ fn a_revoked_session_cannot_revoke_back() {
 
 #[test]
 fn an_operator_logs_a_user_out_everywhere() {
-    each_form(|rig| {
+    // On rigs of its own, since another operator's search would end some of these and count them as its own.
+    each_layout(Setup::new("events.sweep_interval = '1s'"), |rig| {
         let [first, second, other] = ["everywhere", "everywhere", "everywhere2"].map(|user| rig.logged_in(user));
         let held = first.hold_update(json!({"rotate": true}));
         assert_eq!(rig.admin("DELETE", "users/everywhere/sessions")["revoked"], 2);
