@@ -3,6 +3,7 @@
 use edge_support::{Request, each_form, in_parallel};
 use serde_json::{Value, json};
 
+use crate::successors::keep_change_fresh;
 use crate::{number, status};
 
 #[test]
@@ -104,11 +105,12 @@ fn a_straggler_is_anonymous_and_cannot_overwrite_the_cookie() {
         let mut browser = rig.browser_with(json!({"set": {"a": 0}}));
         let mut straggler = browser.clone();
         browser.log_in("straggled");
+        let moved = rig.keys(&format!("edge:moved:*{}*", straggler.id()));
+        assert!((1..=30_000).contains(&rig.redis.run::<i64>("PTTL", rig.key(&moved[0]))));
+        keep_change_fresh(rig, &straggler);
         let response = straggler.try_update(json!({"set": {"a": 1}}));
         response.problem(409, "session-ended");
         assert_eq!((response.session_cookie(), browser.data()), (None, json!({"a": 0})));
-        let moved = rig.keys(&format!("edge:moved:*{}*", straggler.id()));
-        assert!((1..=30_000).contains(&rig.redis.run::<i64>("PTTL", rig.key(&moved[0]))));
 
         straggler.log_in("straggler");
         assert_eq!((straggler.data(), browser.member("user")), (json!({}), Value::from("straggled")));

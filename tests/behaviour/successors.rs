@@ -11,6 +11,11 @@ fn age_change(rig: &Rig, browser: &Browser, millis: i64) {
     rig.redis.run::<()>("PEXPIRE", (rig.key(&pointer), 30_000 - millis));
 }
 
+/// Keeps a slow machine from turning a straggler into a lost answer.
+pub(crate) fn keep_change_fresh(rig: &Rig, browser: &Browser) {
+    age_change(rig, browser, -600_000);
+}
+
 #[test]
 fn a_second_login_of_that_user_joins_the_first_and_no_other_does() {
     each_form(|rig| {
@@ -32,6 +37,7 @@ fn so_does_one_over_another_users_session_but_none_after_a_logout() {
         let mut second = rig.logged_in("before");
         let (mut first, mut third) = (second.clone(), second.clone());
         first.update(json!({"login": {"user": "after"}, "set": {"cart": [7]}}));
+        keep_change_fresh(rig, &second);
         second.try_update(json!({"set": {"a": 1}})).problem(409, "session-ended");
         second.log_in("after");
         assert_eq!((second.id(), second.data()), (first.id(), json!({"cart": [7]})));
@@ -105,7 +111,7 @@ fn a_session_that_is_always_made_follows_the_same_rule() {
     let rig = Rig::new("session.create = 'always'");
     let mut browser = rig.browser_with(json!({"set": {"a": 1}}));
     browser.clone().log_in("unlucky");
-    age_change(&rig, &browser, -20_000);
+    keep_change_fresh(&rig, &browser);
     assert_eq!(status(&browser), "unknown");
     age_change(&rig, &browser, 3100);
     assert!(browser.get("/").ok().session_cookie().is_some());
