@@ -59,7 +59,10 @@ pub(crate) fn leads_a_default_edge_to_the_right_settings(rig: &mut Rig) {
     assert_eq!(newcomer.spring_session().unwrap()["data"], cart);
     assert_eq!(findings(rig, "sessions"), [json!(null); 0]);
     if rig.cell.encoding() != "jdk" {
-        rig.spring.take_log();
+        // What a JSON parser makes of a JDK stream's first byte, and what its listeners then say.
+        let expected = ["0xac", "(code 172)", " at [Source:", "message listener failed", "onErrorDropped"];
+        let log = rig.spring.take_log();
+        assert!(log.lines().all(|line| line.is_empty() || expected.iter().any(|part| line.contains(part))), "{log}");
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Mutex;
 
 use crate::{ADMIN_TOKEN, Message, Mode, Process, Request, SWEEP_TOKEN, WEBHOOK_SECRET, eventually, free_port};
 
@@ -95,10 +96,16 @@ impl Edge {
         if text.contains("[[trigger.http]]") {
             command.args(["--listen", &format!("127.0.0.1:{port}")]);
         }
+        // The first host compiles the components and caches them. Many that did so at once would all be late.
+        static HAS_STARTED: Mutex<bool> = Mutex::new(false);
+        let first = HAS_STARTED.lock().ok().filter(|has_started| !**has_started);
         let process = Process::spawn(command);
         let signs = [("http", "Serving http"), ("redis", "edge-session:clock: ["), ("redis", ":expired: [")];
         for (_, sign) in signs.iter().filter(|(trigger, _)| text.contains(&format!("[[trigger.{trigger}]]"))) {
             process.await_output(sign);
+        }
+        if let Some(mut has_started) = first {
+            *has_started = true;
         }
         Self { port, process }
     }
