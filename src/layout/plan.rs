@@ -64,7 +64,8 @@ pub enum Condition {
     /// As `Fields`, for a hash that must also have a last access. If that is later than the time
     /// given, the plan is overtaken: it still runs, but not its `latest_only` blocks.
     Session(Expected, Option<i64>),
-    FieldCount(usize),
+    /// The hash has so many fields, not counting this one.
+    FieldCount(usize, &'static str),
     Score(String, String),
     /// Adds this receipt to a set that is kept for so long, and holds unless it was there. It is a guard's
     /// last test, and if it was there the plan counts as done: it has run before.

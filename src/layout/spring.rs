@@ -7,7 +7,7 @@ use super::{ACTIVITY, Planner, as_loaded};
 use crate::args;
 use crate::codec::Encoding;
 use crate::config::{ExpiryIndex, Layout};
-use crate::session::attribute::{ACCESSED, CREATED, INTERVAL};
+use crate::session::attribute::{ACCESSED, CREATED, INTERVAL, PREVIOUS};
 use crate::session::vault::STRAGGLERS_FOR;
 use crate::session::{Reason, Session, SessionId};
 use crate::time::{Millis, SECOND};
@@ -190,13 +190,14 @@ impl Planner<'_> {
         plan.add(Phase::Prepare, commands);
         plan.add(Phase::Undo, vec![Command::new("DEL", &new, args![]), self.drop_snapshot(&next.id)]);
 
-        let fields = before.fields().keys().map(String::as_str);
-        let steady: Vec<_> = fields.filter(|field| !ACTIVITY.contains(field)).collect();
+        // This very request may be confirming its id, and the copy has another previous id anyway.
+        let fields = before.fields().keys().map(String::as_str).filter(|field| *field != PREVIOUS);
+        let steady: Vec<_> = fields.clone().filter(|field| !ACTIVITY.contains(field)).collect();
         for piece in steady.chunks(MAX_ARGUMENTS) {
             let expected = as_loaded(before, piece.iter().copied());
             plan.guard.push(Condition::Fields(expected).on(&plan.home));
         }
-        plan.guard.push(Condition::FieldCount(before.fields().len()).on(&plan.home));
+        plan.guard.push(Condition::FieldCount(fields.count(), PREVIOUS).on(&plan.home));
     }
 
     /// Keeps the state from before a kept cookie changed the id, for as long as the old id would have lived.

@@ -105,7 +105,7 @@ impl<'a> Input<'a> {
                 let planned = planned.map(|time| time.to_string());
                 ("session", Some(expected), vec![planned.unwrap_or_default()])
             }
-            Condition::FieldCount(count) => ("count", None, vec![count.to_string()]),
+            Condition::FieldCount(count, but) => ("count", None, vec![count.to_string(), (*but).to_owned()]),
             Condition::Score(member, score) => ("score", None, vec![member.clone(), score.clone()]),
             Condition::Receipt(receipt, kept) => ("receipt", None, vec![receipt.clone(), kept.to_string()]),
         };

@@ -14,7 +14,9 @@ end
 local tests = {
   exists = function(key) return call('EXISTS', key) == 1 end,
   missing = function(key) return call('EXISTS', key) == 0 end,
-  count = function(key, count) return call('HLEN', key) == tonumber(count) end,
+  count = function(key, count, but)
+    return call('HLEN', key) - (call('HGET', key, but) and 1 or 0) == tonumber(count)
+  end,
   score = function(key, member, score) return tonumber(call('ZSCORE', key, member)) == tonumber(score) end,
   fields = function(key, names, values) return matches(call('HMGET', key, unpack(names)), values) end,
   session = function(key, names, values, planned)
