@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -35,9 +35,36 @@ def host() -> str:
     return os.environ["EDGE_HOST"]
 
 
+def is_free(port: int) -> bool:
+    # The probe never listens, so a copy of it in a child that is being spawned blocks no server.
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+        return True
+
+
+def unused_ports() -> Iterator[int]:
+    """Reserves blocks of ports by listening on the first of each. tests/support/src/port.rs gives the reasons."""
+    first_port, block_size, blocks = 12_000, 100, 100
+    with ExitStack() as reservations:
+        for step in range(blocks):
+            first = first_port + (os.getpid() + step) % blocks * block_size
+            try:
+                reservations.enter_context(socket.create_server(("127.0.0.1", first)))
+            except OSError:
+                continue
+            yield from filter(is_free, range(first + 1, first + block_size))
+    raise InvalidRunError(f"every block of ports from {first_port} up is reserved")
+
+
+PORTS = unused_ports()
+
+
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    return next(PORTS)
 
 
 def wait_until(is_ready: Callable[[], bool], what: str, seconds: float = 300) -> None:

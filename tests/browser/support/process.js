@@ -17,12 +17,39 @@ export async function until(what, condition, patience = PATIENCE) {
   throw new Error(`gave up waiting for ${what}`);
 }
 
+const FIRST_PORT = 12_000;
+const BLOCK_SIZE = 100;
+const BLOCKS = 100;
+
+/** A server on that port, or null if the port is taken. */
+function tryListen(port) {
+  const server = net.createServer().listen(port, "127.0.0.1");
+  return once(server, "listening").then(() => server, () => null);
+}
+
+/** Reserves blocks of ports by listening on the first of each. tests/support/src/port.rs gives the reasons. */
+async function* unusedPorts() {
+  for (let step = 0; step < BLOCKS; step++) {
+    const first = FIRST_PORT + ((process.pid + step) % BLOCKS) * BLOCK_SIZE;
+    const reservation = await tryListen(first);
+    if (!reservation) continue;
+    reservation.unref();
+    for (let port = first + 1; port < first + BLOCK_SIZE; port++) {
+      const probe = await tryListen(port);
+      if (!probe) continue;
+      await once(probe.close(), "close");
+      yield port;
+    }
+  }
+}
+
+const ports = unusedPorts();
+
+/** A port that no other test gets. */
 export async function freePort() {
-  const server = net.createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
+  const { value } = await ports.next();
+  if (!value) throw new Error(`every block of ports from ${FIRST_PORT} up is reserved`);
+  return value;
 }
 
 export function isListening(port) {
@@ -44,8 +71,13 @@ export class Server {
     for (const output of [child.stdout, child.stderr]) output.on("data", (text) => (this.log += text));
     await once(child, "spawn");
     this.child = child;
-    await until(`${this.program} to listen`, () => {
-      if (!this.isRunning()) throw new Error(`${this.program} ended:\n${this.log}`);
+    const logEnded = new Promise((resolve) => child.once("close", resolve));
+    await until(`${this.program} to listen`, async () => {
+      if (!this.isRunning()) {
+        // A child that outlives the program keeps its output open.
+        await Promise.race([logEnded, sleep(10_000, null, { ref: false })]);
+        throw new Error(`${this.program} ended (${child.exitCode ?? child.signalCode}):\n${this.log}`);
+      }
       return isListening(this.port);
     });
     return this;

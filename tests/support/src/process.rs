@@ -1,13 +1,17 @@
 //! A child process whose output is kept, and which can't outlive the test run.
 
 use std::io::{BufRead, BufReader};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use crate::{eventually, until};
+
+/// How long to wait for the output of a process that has ended. A child that outlives it keeps the pipe open.
+const LOG_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Process {
     child: Mutex<Child>,
@@ -15,6 +19,7 @@ pub struct Process {
     /// Kills the group when its input closes, which also happens when the tests are killed.
     watchdog: Child,
     log: Arc<Mutex<String>>,
+    log_reader: JoinHandle<()>,
 }
 
 impl Process {
@@ -22,6 +27,8 @@ impl Process {
         let (output, writer) = std::io::pipe().unwrap();
         command.process_group(0).stdin(Stdio::null()).stdout(writer.try_clone().unwrap()).stderr(writer);
         let child = command.spawn().unwrap_or_else(|error| panic!("{:?}: {error}", command.get_program()));
+        // The command holds the pipe's writing end, and the log can't end while it does.
+        command.stdout(Stdio::null()).stderr(Stdio::null());
         let watchdog = Command::new("bash")
             .args(["-c", &format!("read; kill -KILL -- -{} 2>/dev/null", child.id())])
             .process_group(0)
@@ -32,12 +39,12 @@ impl Process {
             .unwrap();
         let log = Arc::<Mutex<String>>::default();
         let lines = Arc::clone(&log);
-        std::thread::spawn(move || {
+        let log_reader = std::thread::spawn(move || {
             for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
                 *lines.lock().unwrap() += &(String::from_utf8_lossy(&line) + "\n");
             }
         });
-        Self { group: child.id(), child: Mutex::new(child), watchdog, log }
+        Self { group: child.id(), child: Mutex::new(child), watchdog, log, log_reader }
     }
 
     pub fn log(&self) -> String {
@@ -45,13 +52,20 @@ impl Process {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.child.lock().unwrap().try_wait().unwrap().is_some()
+        self.exit_status().is_some()
     }
 
-    /// Waits for the process to end by itself.
+    fn exit_status(&self) -> Option<ExitStatus> {
+        self.child.lock().unwrap().try_wait().unwrap()
+    }
+
+    /// Waits for the process to end by itself, and for the end of its log.
     #[track_caller]
     pub fn wait(&self) -> ExitStatus {
-        until("the process has ended", || self.child.lock().unwrap().try_wait().unwrap())
+        let status = until("the process has ended", || self.exit_status());
+        let ended = Instant::now();
+        eventually("the log has ended", || self.log_reader.is_finished() || ended.elapsed() > LOG_TIMEOUT);
+        status
     }
 
     pub fn await_output(&self, text: &str) {
@@ -59,12 +73,15 @@ impl Process {
     }
 
     pub fn await_port(&self, port: u16) {
-        self.await_that("the port is open", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+        self.await_that(&format!("port {port}"), || TcpStream::connect(("127.0.0.1", port)).is_ok());
     }
 
     fn await_that(&self, what: &str, holds: impl Fn() -> bool) {
         eventually(what, || {
-            assert!(!self.has_ended(), "the process ended:\n{}", self.log());
+            if self.has_ended() {
+                let status = self.wait();
+                panic!("the process ended ({status}) during the wait for {what:?}:\n{}", self.log());
+            }
             holds()
         });
     }
@@ -81,14 +98,4 @@ impl Drop for Process {
         let _ = self.watchdog.wait();
         let _ = self.child.get_mut().unwrap().wait();
     }
-}
-
-/// A port below the ephemeral range, so that it stays free across a server's restart. The port
-/// 10,000 above it is free too, for a cluster's bus.
-pub fn free_port() -> u16 {
-    static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let candidate =
-        || 12_000 + ((std::process::id() % 10 * 1000 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000) as u16;
-    let is_free = |port: &u16| [0, 10_000].iter().all(|above| TcpListener::bind(("127.0.0.1", port + above)).is_ok());
-    std::iter::repeat_with(candidate).find(is_free).unwrap()
 }
