@@ -21,8 +21,12 @@ install() {
     die "please install: $* (Debian and Ubuntu: sudo apt-get install $*)"
   fi
   say "Installing $*"
-  "${root[@]}" apt-get update -qq
-  "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+  # Scripts that run at once take turns, since apt-get fails while another holds its locks.
+  {
+    flock 9
+    "${root[@]}" apt-get update -qq 9<&-
+    "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null 9<&-
+  } 9<scripts/lib.sh
 }
 
 # need PROGRAM PACKAGE...
@@ -161,4 +165,30 @@ stop_jobs_on_exit() {
   trap 'exit 143' TERM HUP
   # shellcheck disable=SC2046
   trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
+}
+
+# start_background NICENESS COMMAND...: runs one command beside this script, and ends it if the script ends first.
+start_background() {
+  BACKGROUND_NAME=${*:2}
+  BACKGROUND_LOG=$(mktemp)
+  say "Starting $BACKGROUND_NAME in the background"
+  # Job control gives it a process group, so that its children can be ended with it.
+  set -m
+  nice -n "$@" </dev/null >"$BACKGROUND_LOG" 2>&1 &
+  BACKGROUND_PID=$!
+  set +m
+  trap 'exit 130' INT
+  trap 'exit 143' TERM HUP
+  trap 'kill -- "-$BACKGROUND_PID" 2>/dev/null || true; rm -f "$BACKGROUND_LOG"' EXIT
+}
+
+# Waits for that command, prints its output, and fails if it failed.
+finish_background() {
+  local status=0
+  say "Waiting for $BACKGROUND_NAME"
+  wait "$BACKGROUND_PID" || status=$?
+  trap - EXIT
+  cat "$BACKGROUND_LOG"
+  rm "$BACKGROUND_LOG"
+  ((status == 0)) || die "$BACKGROUND_NAME failed"
 }

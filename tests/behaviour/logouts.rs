@@ -1,7 +1,7 @@
 //! An operator's logout reaches every session, also those that only Spring has seen, however many there are.
 
 use edge_session::codec::security;
-use edge_support::{Browser, Request, Rig, Setup, each_layout, in_parallel};
+use edge_support::{Browser, Request, Rig, Setup, each_layout, in_parallel, layouts};
 use serde_json::json;
 
 use crate::stored::logged_in_by_spring;
@@ -32,8 +32,8 @@ fn await_orders(rig: &Rig) {
 
 fn on_each_layout(settings: &str, test: impl Fn(&Rig) + Sync) {
     // Spring can't read a security context in plain JSON.
-    in_parallel(5, |n| {
-        test(&Setup::new(settings).form(edge_support::LAYOUTS[n], ["jdk", "json-typed"][n % 2]).start())
+    in_parallel(layouts().len(), |n| {
+        test(&Setup::new(settings).form(layouts()[n], ["jdk", "json-typed"][n % 2]).start())
     });
 }
 

@@ -1,5 +1,5 @@
-//! What users are promised, checked over HTTP and Redis against the built components. scripts/test
-//! runs this suite once for each way to deploy them.
+//! What users are promised, checked over HTTP and Redis against the native server and the built
+//! components. plan.txt says in which deployments scripts/test runs each module.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 

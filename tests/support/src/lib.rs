@@ -2,6 +2,7 @@
 //!
 //! | Variable | Meaning |
 //! |---|---|
+//! | `EDGE_FORMS` | What [`each_form`] and [`each_layout`] run on: `all` (the default), `layouts` or `one`. |
 //! | `EDGE_HOST` | `spin`, or the stand-in. The scripts set it. |
 //! | `EDGE_MODE` | How a [`Rig`] is deployed: see [`Mode`]. `native` puts any suite on the native server. |
 //! | `EDGE_SERVER` | The native server's program, if not `target/debug/edge-session`. |
@@ -36,5 +37,5 @@ pub use self::port::free_port;
 pub use self::process::Process;
 pub use self::provider::{Provider, ProviderState, parameters};
 pub use self::redis::{Node, Redis};
-pub use self::rig::{ADMIN_TOKEN, LAYOUTS, Rig, SWEEP_TOKEN, Setup, WEBHOOK_SECRET, each_form, each_layout};
+pub use self::rig::{ADMIN_TOKEN, LAYOUTS, Rig, SWEEP_TOKEN, Setup, WEBHOOK_SECRET, each_form, each_layout, layouts};
 pub use self::wait::{eventually, in_parallel, now, until};

@@ -17,6 +17,21 @@ pub const WEBHOOK_SECRET: &str = "whsec_dGhlIHdlYmhvb2sga2V5IG9mIHRoZSB0ZXN0cw==
 pub const LAYOUTS: [&str; 5] = ["indexed", "plain", "indexed-sorted", "reactive", "reactive-indexed"];
 const ENCODINGS: [&str; 3] = ["jdk", "json", "json-typed"];
 
+/// How many pairs of layout and encoding a test runs on. The first five have every layout and every encoding.
+fn form_count() -> usize {
+    match std::env::var("EDGE_FORMS").unwrap_or_default().as_str() {
+        "" | "all" => LAYOUTS.len() * ENCODINGS.len(),
+        "layouts" => LAYOUTS.len(),
+        "one" => 1,
+        other => panic!("EDGE_FORMS={other} is not all, layouts or one"),
+    }
+}
+
+/// The layouts that `EDGE_FORMS` asks for.
+pub fn layouts() -> &'static [&'static str] {
+    &LAYOUTS[..form_count().min(LAYOUTS.len())]
+}
+
 #[derive(Clone)]
 pub struct Setup {
     layout: &'static str,
@@ -206,21 +221,23 @@ impl Rig {
     }
 }
 
-/// Runs a test on every layout with every encoding. Tests share these rigs, so each uses user names
-/// of its own. `/peek` and `/off` are routes of those kinds.
+/// Runs a test on every layout with every encoding, or on as many as `EDGE_FORMS` asks for. Tests share
+/// these rigs, so each uses user names of its own. `/peek` and `/off` are routes of those kinds.
 pub fn each_form(test: impl Fn(&Rig) + Sync) {
     static RIGS: LazyLock<Vec<Rig>> = LazyLock::new(|| {
         let settings = "events.sweep_interval = '2s'\n\
             [[route]]\nprefix = '/peek'\nsession = 'peek'\n[[route]]\nprefix = '/off'\nsession = 'off'";
-        in_parallel(15, |index| Setup::new(settings).form(LAYOUTS[index % 5], ENCODINGS[index % 3]).start())
+        in_parallel(form_count(), |index| Setup::new(settings).form(LAYOUTS[index % 5], ENCODINGS[index % 3]).start())
     });
     let rigs = &*RIGS;
     in_parallel(rigs.len(), |index| named(&rigs[index], &test));
 }
 
-/// Runs a test on a rig of its own for each layout, with the encodings taking turns.
+/// Runs a test on a rig of its own for each of [`layouts`], with the encodings taking turns.
 pub fn each_layout(setup: Setup, test: impl Fn(&Rig) + Sync) {
-    in_parallel(LAYOUTS.len(), |index| named(&setup.clone().form(LAYOUTS[index], ENCODINGS[index % 3]).start(), &test));
+    in_parallel(layouts().len(), |index| {
+        named(&setup.clone().form(LAYOUTS[index], ENCODINGS[index % 3]).start(), &test)
+    });
 }
 
 /// On a thread whose name puts the form into any failure's message.
