@@ -1,6 +1,6 @@
 //! Requests' heads and the edge's own replies, in the `http` crate's types.
 
-use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, IntoHeaderName, X_CONTENT_TYPE_OPTIONS};
+use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, IntoHeaderName, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use http::{Method, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::Value;
@@ -44,6 +44,16 @@ pub fn is_navigation(head: &Head) -> bool {
         Some("same-origin") | None => head.headers.items(ACCEPT).any(|kind| kind.starts_with("text/html")),
         Some(_) => false,
     }
+}
+
+/// Whether it is a navigation that can be sent elsewhere and back with nothing lost.
+pub fn is_page(head: &Head) -> bool {
+    is_navigation(head) && matches!(head.method, Method::GET | Method::HEAD)
+}
+
+/// A redirect.
+pub fn redirect(status: StatusCode, location: impl Into<Vec<u8>>) -> Reply {
+    empty(status).with(LOCATION, location)
 }
 
 /// A reply with no body.

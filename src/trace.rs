@@ -9,6 +9,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::channel::oneshot;
+
 thread_local!(static CURRENT: RefCell<Option<Shared>> = const { RefCell::new(None) });
 
 /// A trace, as a request and those who log for it hold it.
@@ -25,6 +27,8 @@ pub struct Trace {
     /// Runs from when the request is sent on until its response's head has come.
     pub at_origin: Stopwatch,
     pub at_redis: Stopwatch,
+    /// Each closes when a task that must not be lost has ended.
+    pub tasks: Rc<RefCell<Vec<oneshot::Receiver<()>>>>,
 }
 
 /// The time in which at least one of several waits went on.

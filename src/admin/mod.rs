@@ -27,7 +27,7 @@ use crate::message::{self, Head, Reply, With};
 use crate::oidc;
 use crate::problem::{Kind, Problem};
 use crate::proxy::gateway::{self, Dialect};
-use crate::proxy::{Connection, Edge, Next, browser_routes, sign_on, signing};
+use crate::proxy::{Connection, Edge, Next, logout, me, sign_on, signing};
 use crate::store::Store;
 
 /// Whether a route is for others than the operator: load balancers, origins, browsers, gateways and providers.
@@ -76,20 +76,22 @@ async fn answer<H: Host>(
         (_, ["me" | "logout"]) if !store.config.session.browser_routes => {
             return Err(Kind::NotFound.because("this route is off until session.browser_routes is set"));
         }
-        ("GET", ["me"]) => return Box::pin(browser_routes::me(store, request, connection)).await,
-        ("POST", ["logout"]) => return Box::pin(browser_routes::log_out(store, request, connection)).await,
+        ("GET", ["me"]) => return Box::pin(me::describe(store, request, connection)).await,
+        ("GET", ["logout"]) => return Box::pin(logout::ask(store, request, connection)).await,
+        ("POST", ["logout"]) => return Box::pin(logout::log_out(store, request, connection)).await,
         ("GET", ["oidc", name, "login"]) => return Box::pin(sign_on::start(store, name, request, connection)).await,
         ("GET", ["oidc", name, "callback"]) => {
             return Box::pin(sign_on::finish(store, name, request, connection)).await;
         }
         ("POST", ["oidc", name, "backchannel-logout"]) => {
-            let client = oidc::Client::new(store, name)?;
+            oidc::Client::new(store, name)?;
             let form = body(oidc::backchannel::MAX_FORM_BYTES)
                 .await
                 .ok_or_else(|| Kind::BadRequest.because("the form is too large"))?;
-            return Box::pin(client.obey_logout(&form)).await.map(|()| message::empty(StatusCode::OK));
+            return Box::pin(oidc::backchannel::obey(store, name, &form))
+                .await
+                .map(|()| message::empty(StatusCode::OK));
         }
-        (_, ["me" | "logout"] | ["oidc", ..]) => return refuse(&path),
         (_, ["check", dialect @ ("forward-auth" | "nginx")]) => {
             access::authorize_gateway(variables, request)?;
             let dialect = if *dialect == "nginx" { Dialect::Nginx } else { Dialect::ForwardAuth };
@@ -101,6 +103,8 @@ async fn answer<H: Host>(
             let keys = message::json(&signing::jwks(&variables.signing_key)?);
             return Ok(keys.with("cache-control", "public, max-age=300"));
         }
+        // Strangers reach these on the public port too, so no answer may depend on an operator's token.
+        _ if is_public(&format!("/{}", path.join("/"))) => return refuse(&path),
         // The page holds no data, and a browser can't send a token when it navigates.
         ("GET", ["console"]) => return access::ensure_enabled(variables).map(|()| console::page()),
         ("OPTIONS", _) => return access::ensure_enabled(variables).map(|()| access::preflight()),
@@ -141,8 +145,8 @@ async fn answer<H: Host>(
 
 fn refuse(path: &[&str]) -> Result<Reply, Problem> {
     let allowed = match path {
-        ["sweep"] => "GET, POST",
-        ["revoke-all" | "logout"] | ["webhooks", "retry"] | ["oidc", _, "backchannel-logout"] => "POST",
+        ["sweep" | "logout"] => "GET, POST",
+        ["revoke-all"] | ["webhooks", "retry"] | ["oidc", _, "backchannel-logout"] => "POST",
         ["oidc", _, "login" | "callback"] => "GET",
         ["sessions", _] => "GET, PATCH, DELETE",
         ["users", _, "sessions"] | ["webhooks", "failed"] => "GET, DELETE",

@@ -65,6 +65,7 @@ pub async fn patch<H: Host>(
     let body = body(MAX_SESSION_BYTES).await.ok_or_else(too_large)?;
     let session = find(store, handle).await?;
     let rules = Rules {
+        how_to_allow: "",
         members: &[Member::Remove, Member::Set, Member::Increment, Member::Append, Member::Merge, Member::Timeout],
         attributes: None,
         omitted: serde_json::from_value(whole(store, &session)["omitted"].take()).unwrap_or_default(),

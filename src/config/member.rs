@@ -32,6 +32,10 @@ impl Member {
         Self::Revoke,
     ];
 
+    /// For an origin behind a provider, which may neither log anyone in, end other sessions nor prolong this one.
+    pub const FOR_TOOLS: [Self; 7] =
+        [Self::Logout, Self::Rotate, Self::Remove, Self::Set, Self::Increment, Self::Append, Self::Merge];
+
     /// As it is written in an update and in settings.
     pub fn name(self) -> &'static str {
         match self {

@@ -5,6 +5,7 @@ mod events;
 pub mod hosts;
 mod layout;
 mod member;
+mod omissions;
 mod provider;
 mod proxy;
 mod reader;
@@ -103,6 +104,7 @@ impl Config {
         unknown.map_or(Ok(()), |name| {
             Err(Error(format!("route.login_provider = \"{name}\" is the name of no [[provider]]")))
         })?;
+        omissions::check(&routes, &cookie, &store)?;
         ensure(
             providers.is_empty() || cookie.header.is_none(),
             "a [[provider]] needs a cookie, and not cookie.header",

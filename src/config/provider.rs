@@ -6,6 +6,7 @@ use toml::de::DeValue;
 
 use super::reader::{Section, non_empty};
 use super::{Error, Url, ensure};
+use crate::time::{HOUR, MINUTE, Millis, SECOND};
 
 /// One `[[provider]]`.
 pub struct Provider {
@@ -22,6 +23,10 @@ pub struct Provider {
     pub roles_claim: Option<String>,
     /// Each claim must have one of its values. Empty for `"anyone"`.
     pub allow: Vec<(String, Vec<String>)>,
+    /// The provider is asked about a login that is in use at least this often.
+    pub recheck_interval: Millis,
+    /// A login that the provider has not confirmed for this long does not count.
+    pub max_unchecked: Millis,
 }
 
 impl Provider {
@@ -59,7 +64,13 @@ impl Provider {
         let user_prefix = section.text("user_prefix", "text", |text| Some(text.to_owned()))?;
         let roles_claim = section.text("roles_claim", "a claim's name", non_empty)?;
         let allow = section.take("allow", RULES, rules)?;
+        let recheck_interval = section.duration("recheck_interval", SECOND)?.unwrap_or(10 * MINUTE);
+        let max_unchecked = section.duration("max_unchecked", SECOND)?.unwrap_or(12 * HOUR);
         section.finish()?;
+        ensure(
+            recheck_interval <= max_unchecked,
+            r#"provider.max_unchecked, which is "12h" by default, must be at least provider.recheck_interval, which is "10m""#,
+        )?;
 
         let missing = |key: &str| Error(format!("each [[provider]] needs a provider.{key}"));
         let name = name.ok_or_else(|| missing("name"))?;
@@ -74,6 +85,8 @@ impl Provider {
             scope,
             user_claim,
             roles_claim,
+            recheck_interval,
+            max_unchecked,
         })
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Words are matched in any letter case. A key that nothing asked for is an error.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
@@ -18,6 +19,7 @@ pub struct Section<'a> {
     name: &'static str,
     table: DeTable<'a>,
     known: Vec<&'static str>,
+    given: BTreeSet<&'static str>,
 }
 
 /// The likely cause of a syntax error at that line, as a further sentence.
@@ -48,7 +50,7 @@ impl<'a> Section<'a> {
     }
 
     fn new(source: &'a str, name: &'static str, table: DeTable<'a>) -> Self {
-        Self { source, name, table, known: Vec::new() }
+        Self { source, name, table, known: Vec::new(), given: BTreeSet::new() }
     }
 
     pub fn section(&mut self, key: &'static str) -> Result<Self, Error> {
@@ -76,6 +78,7 @@ impl<'a> Section<'a> {
         let Some(value) = self.table.remove(key) else {
             return Ok(None);
         };
+        self.given.insert(key);
         match read(value.get_ref()) {
             Some(value) => Ok(Some(value)),
             None => Err(self.refuse(key, value.span(), &allowed)),
@@ -114,13 +117,24 @@ impl<'a> Section<'a> {
         allowed: &str,
         read: impl Fn(&str) -> Option<T>,
     ) -> Result<Option<Vec<T>>, Error> {
-        self.take(key, format_args!("a list of {allowed}"), |value| {
-            let one = |value: &DeValue| read(value.as_str()?.trim());
-            match value.as_array() {
-                Some(items) => items.iter().map(|item| one(item.get_ref())).collect(),
-                None => Some(vec![one(value)?]),
-            }
-        })
+        self.take(key, format_args!("a list of {allowed}"), |value| list(value, read))
+    }
+
+    /// As [`Self::list`], where the word `all` is the same as no list.
+    pub fn list_or_all<T>(
+        &mut self,
+        key: &'static str,
+        allowed: &str,
+        read: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<Vec<T>>, Error> {
+        let listed = self.take(key, format_args!("\"all\", or a list of {allowed}"), |value| {
+            value
+                .as_str()
+                .and_then(|text| word(&[("all", ())], text))
+                .map(|()| None)
+                .or_else(|| list(value, read).map(Some))
+        });
+        Ok(listed?.flatten())
     }
 
     /// One of the words. The first is the default.
@@ -151,6 +165,11 @@ impl<'a> Section<'a> {
         self.take(key, allowed, |value| duration(value, least))
     }
 
+    /// Those of the keys read so far that the table had.
+    pub fn given(&self) -> BTreeSet<&'static str> {
+        self.given.clone()
+    }
+
     pub fn finish(self) -> Result<(), Error> {
         match self.table.keys().next() {
             None => Ok(()),
@@ -175,6 +194,14 @@ pub fn word<T: Copy>(words: &[(&str, T)], given: &str) -> Option<T> {
     let given = given.trim().replace('_', "-");
     let found = words.iter().find(|(w, _)| w.eq_ignore_ascii_case(&given));
     found.map(|(_, meaning)| *meaning)
+}
+
+fn list<T>(value: &DeValue, read: impl Fn(&str) -> Option<T>) -> Option<Vec<T>> {
+    let one = |value: &DeValue| read(value.as_str()?.trim());
+    match value.as_array() {
+        Some(items) => items.iter().map(|item| one(item.get_ref())).collect(),
+        None => Some(vec![one(value)?]),
+    }
 }
 
 fn integer(value: &DeValue) -> Option<i64> {

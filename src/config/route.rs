@@ -1,5 +1,6 @@
 //! `[[route]]`: where a request goes, who may take it, and how far its origin is trusted.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::HeaderName;
@@ -48,6 +49,8 @@ pub struct Route {
     pub login_url: Option<String>,
     pub return_parameter: String,
     pub login_provider: Option<String>,
+    /// Logins that origins made count beside the provider's.
+    pub other_logins: bool,
     /// The origin gets the provider's access token as a bearer.
     pub relay_token: bool,
     /// `preflight = "guard"`: a CORS preflight needs a login like any other request.
@@ -60,10 +63,17 @@ pub struct Route {
     pub user_header: Option<HeaderName>,
     pub roles_header: Option<HeaderName>,
 
-    pub allow: Option<Vec<Member>>,
+    /// None for all.
+    pub(super) allow: Option<Vec<Member>>,
+    /// None for all.
     pub attributes: Option<Vec<String>>,
     /// The origin never sees the id.
     pub hide_id: bool,
+    /// The origin is a tool behind a provider, so by default it has only [`Member::FOR_TOOLS`].
+    pub(super) serves_tool: bool,
+
+    /// The keys that its table has. Leaving one out is not the same as giving its default.
+    stated: BTreeSet<&'static str>,
 }
 
 impl Route {
@@ -101,7 +111,7 @@ impl Route {
         let uses = [("on", SessionUse::On), ("peek", SessionUse::Peek), ("off", SessionUse::Off)];
         let head_timeout = section.duration("head_timeout", 1)?;
         let body_timeout = section.duration("body_timeout", 1)?;
-        let require_login = section.choice("require", &[("none", false), ("login", true)])?;
+        let asks_for_login = section.choice("require", &[("none", false), ("login", true)])?;
         let require_roles = section.list("require_roles", "roles", non_empty)?;
         let require_roles = require_roles.unwrap_or_default();
         let require_any_role = section.list("require_any_role", "roles", non_empty)?;
@@ -127,8 +137,12 @@ impl Route {
         })?;
         let vault = section.list("vault", "cookie names, or \"*\"", token)?;
         let members = Member::ALL.map(|member| (member.name(), member));
-        let allow = section.list("allow", &Member::ALL.map(Member::name).join(" | "), |text| word(&members, text))?;
-        let attributes = section.list("attributes", "attribute names", non_empty)?;
+        let allowed = Member::ALL.map(Member::name).join(" | ");
+        let allow = section.list_or_all("allow", &allowed, |text| word(&members, text))?;
+        let attributes = section.list_or_all("attributes", "attribute names", non_empty)?;
+        let implies_login = !require_roles.is_empty() || require_any_role.is_some() || login_provider.is_some();
+        // With the id an origin could act as the user on a route that has no such limits.
+        let is_limited = allow.is_some() || attributes.is_some() || login_provider.is_some();
         let route = Self {
             preserve_host: section.flag("preserve_host")?.unwrap_or(default.preserve_host),
             origin_decides_caching: section.choice("cache", &[("private", false), ("origin", true)])?,
@@ -137,18 +151,16 @@ impl Route {
             csrf: section.flag("csrf")?.unwrap_or(false),
             user_header: section.text("user_header", "a header name", header_name)?,
             roles_header: section.text("roles_header", "a header name", header_name)?,
-            // With the id an origin could act as the user on a route that has no such limits.
-            hide_id: !section.flag("forward_cookie")?.unwrap_or(allow.is_none() && attributes.is_none()),
+            hide_id: !section.flag("forward_cookie")?.unwrap_or(!is_limited),
+            other_logins: section.flag("other_logins")?.unwrap_or(false),
+            serves_tool: login_provider.is_some(),
             allow,
             attributes,
             origin_name: origin.as_ref().map(|origin| origin.to_string().into()),
             origin,
             head_timeout: head_timeout.unwrap_or(default.head_timeout),
             body_timeout: body_timeout.unwrap_or(default.body_timeout),
-            require_login: require_login
-                || !require_roles.is_empty()
-                || require_any_role.is_some()
-                || login_provider.is_some(),
+            require_login: asks_for_login || implies_login,
             login_provider,
             relay_token,
             require_roles,
@@ -162,14 +174,38 @@ impl Route {
             host,
             methods,
             prefix,
+            stated: section.given(),
         };
         section.finish()?;
+        ensure(
+            asks_for_login || !implies_login || !route.states("require"),
+            r#"route.require = "none" is not allowed with require_roles, require_any_role or login_provider"#,
+        )?;
         ensure(is_placed, "each [[route]] needs a route.prefix, host or methods")?;
         ensure(
             route.session != SessionUse::Off || !route.is_personal(),
             r#"route.session = "off" is not allowed with require, require_roles, require_any_role, login_provider, vault, user_header or roles_header"#,
         )?;
         Ok(route)
+    }
+
+    /// Whether it stands for the requests that no `[[route]]` covers.
+    pub(super) fn is_default(&self) -> bool {
+        self.stated.is_empty()
+    }
+
+    /// Whether its table has this key.
+    pub(super) fn states(&self, key: &str) -> bool {
+        self.stated.contains(key)
+    }
+
+    /// The members that its origin's updates may have.
+    pub fn members(&self) -> &[Member] {
+        match &self.allow {
+            Some(members) => members,
+            None if self.serves_tool && !self.states("allow") => &Member::FOR_TOOLS,
+            None => &Member::ALL,
+        }
     }
 
     /// Whether a path with these segments lies under the prefix.
@@ -191,6 +227,20 @@ impl Route {
             (false, false) => overlaps(self, other) || overlaps(other, self),
             (ours, theirs) => ours && theirs,
         }
+    }
+
+    /// Whether its host and prefix alone would make the other win over it.
+    pub fn is_wider_than(&self, other: &Self) -> bool {
+        let closeness = |route: &Self| {
+            let host = route.host.as_ref().map(|host| (!host.starts_with('*'), host.len()));
+            (host, route.prefix.len())
+        };
+        closeness(self) < closeness(other)
+    }
+
+    /// Whether a login alone is not enough.
+    pub(super) fn requires_roles(&self) -> bool {
+        !(self.require_roles.is_empty() && self.require_any_role.is_empty())
     }
 
     /// Whether a user with these roles may take it.

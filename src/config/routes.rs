@@ -27,9 +27,10 @@ pub struct Routes {
     user_headers: BTreeSet<String>,
     /// For the path of each `login_url`, the names of its `return_parameter`s.
     login_pages: BTreeMap<String, BTreeSet<String>>,
+    /// Each method that a route names.
+    pub methods: BTreeSet<String>,
     pub any_is_guarded: bool,
     pub any_has_vault: bool,
-    pub any_has_methods: bool,
 }
 
 /// The routes whose prefixes have the same [`fold`]ed segments.
@@ -42,8 +43,12 @@ struct Node {
 
 impl Routes {
     pub(super) fn read(sections: Vec<Section>, default: Route, cookie_has_domain: bool) -> Result<Self, Error> {
-        let listed =
+        let mut listed =
             sections.into_iter().map(|section| Route::read(section, &default)).collect::<Result<Vec<_>, _>>()?;
+        // A tool gains no rights on an open route of its own, such as one for its static files.
+        let tools: BTreeSet<_> =
+            listed.iter().filter(|route| route.serves_tool).map(|route| route.origin_name.clone()).collect();
+        listed.iter_mut().for_each(|route| route.serves_tool |= route.hide_id && tools.contains(&route.origin_name));
         let mut routes = Self { default, ..Self::default() };
         listed.into_iter().try_for_each(|route| routes.add(route))?;
         routes.listed.iter().try_for_each(|route| routes.check_login_url(route, cookie_has_domain))?;
@@ -77,7 +82,7 @@ impl Routes {
         }
         self.any_is_guarded |= route.is_guarded();
         self.any_has_vault |= !route.vault.is_empty();
-        self.any_has_methods |= !route.methods.is_empty();
+        self.methods.extend(route.methods.iter().cloned());
         self.listed.push(route);
         Ok(())
     }
@@ -103,7 +108,7 @@ impl Routes {
         let host = host.or(route.host.clone()).unwrap_or_default();
         let segments: Vec<_> = login.path().split('/').filter(|segment| !segment.is_empty()).collect();
         match self.choose(&host, "GET", &segments).require_login {
-            true => refuse("itself requires a login: give it a route without require"),
+            true => refuse(r#"itself requires a login: give it a route with require = "none""#),
             false => Ok(()),
         }
     }
@@ -129,6 +134,18 @@ impl Routes {
             found[start..].reverse();
         }
         found
+    }
+
+    /// The routes that cover the host, whatever their prefix, without the default.
+    pub(super) fn of_host(&self, host: &str) -> Vec<&Route> {
+        let mut nodes: Vec<_> = self.roots(host).chain([&self.for_any_host]).collect();
+        let mut places = Vec::new();
+        while let Some(node) = nodes.pop() {
+            places.extend(&node.routes);
+            nodes.extend(node.below.values());
+        }
+        places.sort_unstable();
+        places.into_iter().map(|place: usize| &self.listed[place]).collect()
     }
 
     fn roots<'a>(&'a self, host: &str) -> impl Iterator<Item = &'a Node> {

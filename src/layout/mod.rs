@@ -49,6 +49,16 @@ impl<'a> Planner<'a> {
         plan
     }
 
+    /// As [`Self::create`], under an id that was replaced. `left` is the dead hash there, if any.
+    pub fn create_over(&self, left: Option<&Session>, next: &mut Session) -> Plan {
+        let (mut plan, hash) = (self.create(next), self.keys.hash(&next.id));
+        let interval = left.and_then(|left| left.bytes(INTERVAL)).unwrap_or_default();
+        plan.guard.push(Condition::Fields(vec![(INTERVAL.to_owned(), interval.to_vec())]).on(&hash));
+        plan.add_first(Phase::Guarded, vec![Command::new("DEL", &hash, args![])]);
+        plan.add(Phase::Unindex, vec![Command::new("DEL", &self.keys.copy(&next.id), args![])]);
+        plan
+    }
+
     /// Writes the fields that were put in `next`, a changed copy of `before`.
     pub fn change(&self, before: &Session, next: &mut Session) -> Plan {
         if next.id != before.id || next.changes().any(|(field, _)| !ACTIVITY.contains(&field) && field != PREVIOUS) {

@@ -156,6 +156,12 @@ impl Plan {
         self.blocks.iter().flat_map(|block| &block.commands).flat_map(|command| &command.arguments).map(Vec::len).sum()
     }
 
+    /// As [`Self::add`], before the other blocks of that phase.
+    pub fn add_first(&mut self, phase: Phase, commands: Vec<Command>) {
+        let place = self.blocks.partition_point(|other| other.phase < phase);
+        self.blocks.insert(place, Block { phase, latest_only: false, when: None, commands });
+    }
+
     /// Blocks are kept in the order of their phases.
     pub fn add(&mut self, phase: Phase, commands: Vec<Command>) -> &mut Block {
         let block = Block { phase, latest_only: false, when: None, commands };

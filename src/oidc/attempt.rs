@@ -1,4 +1,4 @@
-//! A login between the redirect to the provider and the callback.
+//! A visit to the provider, between the redirect and the callback.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,25 @@ pub struct Attempt {
     pub binding: String,
     /// The path to return to.
     pub page: String,
+    #[serde(default)]
+    pub purpose: Purpose,
+    /// It follows one that failed, so another failure is shown and not tried again.
+    #[serde(default)]
+    pub is_retry: bool,
+}
+
+/// Why a browser is sent to the provider.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// To log in whoever the provider knows, with no question if it can.
+    #[default]
+    Login,
+    /// To log in, after the provider has asked who is there.
+    AskWho,
+    /// To confirm the login of the session with this handle, with no question.
+    Recheck(String),
+    /// To fetch, with no question, the ID token that some providers need for their logout.
+    Logout,
 }
 
 impl Attempt {
@@ -23,12 +42,20 @@ impl Attempt {
     pub const TIME: Millis = 15 * MINUTE;
 
     /// Begins now.
-    pub fn new(binding: String, page: String) -> Self {
+    pub fn new(purpose: Purpose, binding: String, page: String) -> Self {
         let random = [(); 2].map(|()| uuid::Uuid::new_v4().into_bytes()).concat();
-        Self { began: time::now(), seed: BASE64_URL_SAFE_NO_PAD.encode(random), binding, page }
+        Self {
+            began: time::now(),
+            seed: BASE64_URL_SAFE_NO_PAD.encode(random),
+            binding,
+            page,
+            purpose,
+            is_retry: false,
+        }
     }
 
-    pub(super) fn has_expired(&self) -> bool {
+    /// Whether the user has taken too long.
+    pub fn has_expired(&self) -> bool {
         time::now() > self.began + Self::TIME
     }
 
@@ -56,7 +83,10 @@ mod tests {
     #[test]
     fn a_user_has_a_quarter_of_an_hour_at_the_provider() {
         for (minutes, has_expired) in [(0, false), (14, false), (16, true)] {
-            let attempt = Attempt { began: time::now() - minutes * MINUTE, ..Attempt::new("b".into(), "/".into()) };
+            let attempt = Attempt {
+                began: time::now() - minutes * MINUTE,
+                ..Attempt::new(Purpose::Login, "b".into(), "/".into())
+            };
             assert_eq!(attempt.has_expired(), has_expired, "after {minutes} minutes");
         }
     }

@@ -7,21 +7,37 @@ use super::jwt::{self, Fault, ensure};
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
 use crate::session::grant::Subject;
-use crate::store::Memo;
-use crate::time::{self, MINUTE, Millis};
+use crate::store::{Memo, Store};
+use crate::time::{self, MINUTE, Millis, SECOND};
 
 /// The most that the form may weigh.
 pub const MAX_FORM_BYTES: usize = 32 * 1024;
 const EVENT: &str = "http://schemas.openid.net/event/backchannel-logout";
 /// Longer than a login takes from its code to its session.
 const TOMBSTONE_TIME: Millis = 2 * MINUTE;
+/// How long a logout is tried again while Redis fails. Hosted Spin services allow a request 30 s.
+const KEEP_TRYING: Millis = 25 * SECOND;
+
+/// Ends the sessions that the form's `logout_token` names. Providers don't call twice, so this goes on trying
+/// through a stall of Redis, also once the provider has stopped waiting.
+pub async fn obey<H: Host>(store: &Store<H>, provider: &str, form: &[u8]) -> Result<(), Problem> {
+    let client = Client::new(store, provider)?;
+    let token = form_urlencoded::parse(form).find(|(name, _)| name == "logout_token").unwrap_or_default().1;
+    let give_up = time::now() + KEEP_TRYING;
+    loop {
+        match client.end_sessions(&token).await {
+            Err(problem) if problem.kind == Kind::StoreUnavailable && time::now() < give_up => {
+                H::sleep(SECOND / 2).await
+            }
+            outcome => return outcome,
+        }
+    }
+}
 
 impl<H: Host> Client<'_, H> {
-    /// Ends the sessions that the form's `logout_token` names.
-    pub async fn obey_logout(&self, form: &[u8]) -> Result<(), Problem> {
-        let token = form_urlencoded::parse(form).find(|(name, _)| name == "logout_token").unwrap_or_default().1;
+    async fn end_sessions(&self, token: &str) -> Result<(), Problem> {
         let clients = [&self.provider.client_id].into_iter().chain(&self.provider.other_client_ids).map(String::as_str);
-        let checked = self.verify(&token, &clients.collect::<Vec<_>>()).await?.and_then(|claims| {
+        let checked = self.verify(token, &clients.collect::<Vec<_>>()).await?.and_then(|claims| {
             ensure("events", claims["events"][EVENT].is_object())?;
             ensure("nonce", claims.get("nonce").is_none())?;
             let marks = Subject::deserialize(&claims).map(|subject| subject.marks_to_end()).unwrap_or_default();

@@ -13,11 +13,14 @@ use super::secrets::{Keyring, client_secret};
 use crate::config::{Provider, Url, is_private_channel};
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
+use crate::runtime;
 use crate::store::{Memo, Store};
 use crate::time::{self, DAY, HOUR, Millis, SECOND};
 
 /// For one call.
 pub(super) const TIMEOUT: Millis = 10 * SECOND;
+/// For an answer that a request can do without.
+pub(super) const SHORT_WAIT: Millis = 2 * SECOND;
 const MAX_ANSWER_BYTES: usize = 256 * 1024;
 const USUAL_AGE: Millis = HOUR;
 /// The least time between two fetches of a document that a stranger can cause.
@@ -26,7 +29,7 @@ pub(super) const LEAST_AGE: Millis = 5 * SECOND;
 /// The edge as one provider's client.
 pub struct Client<'a, H: Host> {
     pub(super) store: &'a Store<H>,
-    pub(super) provider: &'a Provider,
+    pub provider: &'a Provider,
     pub(super) keyring: Keyring,
 }
 
@@ -86,14 +89,25 @@ async fn call<H: Host>(
 }
 
 /// A JSON object from the provider.
-pub async fn get<H: Host>(url: &str, bearer: Option<&str>) -> Result<Response<Value>, Problem> {
-    let answer = call::<H>(url, bearer.map(|token| format!("Bearer {token}")), None).await?;
+pub async fn get<H: Host>(url: &str) -> Result<Response<Value>, Problem> {
+    object(url, call::<H>(url, None, None).await?)
+}
+
+fn object(url: &str, answer: Response<Value>) -> Result<Response<Value>, Problem> {
     match answer.status() {
         status if status == 200 && answer.body().is_object() => Ok(answer),
         status => {
             Err(unavailable(format_args!("{url} answers {}, and not with the JSON that is wanted", status.as_u16())))
         }
     }
+}
+
+/// What the userinfo endpoint says to an access token.
+pub(super) enum UserInfo {
+    Claims(Value),
+    /// The token is dead, or is not for this endpoint.
+    Refused,
+    NotOffered,
 }
 
 impl<'a, H: Host> Client<'a, H> {
@@ -111,7 +125,7 @@ impl<'a, H: Host> Client<'a, H> {
         if let Some((_, document)) = cached.as_ref().filter(|(at, _)| time::now() < at + max_age) {
             return Ok(document.clone());
         }
-        match (get::<H>(url, None).await, cached) {
+        match (get::<H>(url).await, cached) {
             (Ok(answer), _) => {
                 let sealed = self.keyring.seal(url, &(time::now(), answer.body()));
                 self.store.set_memo(memo, &sealed, DAY).await?;
@@ -129,6 +143,30 @@ impl<'a, H: Host> Client<'a, H> {
     pub(super) async fn discovery_within(&self, max_age: Millis) -> Result<Value, Problem> {
         let document = self.cached(&discovery_url(self.provider), max_age).await?;
         check_discovery(&document, self.provider).map(|()| document)
+    }
+
+    /// The discovery document, if the provider has given it just now. A person is waiting for this.
+    pub(super) async fn ping(&self, max_age: Millis) -> Result<Value, Problem> {
+        let answer = runtime::within::<H, _>(SHORT_WAIT, self.discovery_within(max_age)).await;
+        answer.unwrap_or_else(|| Err(unavailable("the provider does not answer in time")))
+    }
+
+    /// Fails unless a browser can be sent to the provider.
+    pub async fn ensure_up(&self) -> Result<(), Problem> {
+        self.ping(LEAST_AGE).await.map(drop)
+    }
+
+    pub(super) async fn user_info(&self, access_token: &str) -> Result<UserInfo, Problem> {
+        let discovery = self.discovery().await?;
+        if !discovery["userinfo_endpoint"].is_string() {
+            return Ok(UserInfo::NotOffered);
+        }
+        let url = endpoint(&discovery, "userinfo_endpoint")?;
+        let answer = call::<H>(url, Some(format!("Bearer {access_token}")), None).await?;
+        match answer.status().as_u16() {
+            401 | 403 => Ok(UserInfo::Refused),
+            _ => Ok(UserInfo::Claims(object(url, answer)?.into_body())),
+        }
     }
 
     /// Posts a form to one of the provider's endpoints, as its client.
@@ -165,6 +203,10 @@ impl<'a, H: Host> Client<'a, H> {
 
 /// An OAuth error's code, if it is one that is safe to log.
 pub(super) fn error_code(code: Option<&str>) -> &str {
-    code.filter(|code| code.len() <= 40 && code.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'))
-        .unwrap_or("an unknown error")
+    code.filter(|code| is_error_code(code)).unwrap_or("an unknown error")
+}
+
+/// Whether it is spelled as OAuth's codes are, and not as the errors of a proxy in front of the provider.
+pub(super) fn is_error_code(code: &str) -> bool {
+    (1..=40).contains(&code.len()) && code.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
 }

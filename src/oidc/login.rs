@@ -2,58 +2,140 @@
 
 use serde_json::Value;
 
-use super::client::{self, Client, LEAST_AGE, endpoint, error_code, unavailable, with_query};
+use super::client::{Client, LEAST_AGE, UserInfo, endpoint, error_code, unavailable, with_query};
 use super::jwt::ensure;
 use super::tokens::Tokens;
-use super::{Attempt, claims};
+use super::{Attempt, Purpose, claims};
 use crate::host::Host;
 use crate::message::{self, Head};
 use crate::problem::{Kind, Problem};
-use crate::session::grant::Subject;
+use crate::session::grant::{Grant, Subject};
 use crate::session::update::Login;
-use crate::store::Memo;
+use crate::store::{self, Memo};
+use crate::time::{self, Millis, SECOND};
+
+/// Why a callback gives no login.
+pub enum Failure {
+    /// The provider answered with this error code.
+    Declined(String),
+    /// The provider vouches for this account, and the settings leave it out.
+    NotAllowed {
+        account: String,
+        problem: Problem,
+    },
+    Other(Problem),
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self::Other(problem)
+    }
+}
+
+impl From<store::Error> for Failure {
+    fn from(error: store::Error) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Declined(code) => Kind::LoginRefused.because(format_args!("the provider answered {code}")),
+            Failure::NotAllowed { problem, .. } | Failure::Other(problem) => problem,
+        }
+    }
+}
 
 impl<H: Host> Client<'_, H> {
     /// Where to send the browser. Discovery must have answered just now, so that a provider that is
     /// down gets our page and not the browser's.
     pub async fn authorization_url(&self, attempt: &Attempt, callback: &str) -> Result<String, Problem> {
         let discovery = self.discovery_within(LEAST_AGE).await?;
-        let parameters = [
+        let (state, nonce, challenge) =
+            (self.keyring.seal(&purpose(callback), attempt), attempt.nonce(), attempt.challenge());
+        let mut parameters = vec![
             ("response_type", "code"),
             ("client_id", &self.provider.client_id),
             ("redirect_uri", callback),
-            ("scope", &self.provider.scope),
-            ("state", &self.keyring.seal(&purpose(callback), attempt)),
-            ("nonce", &attempt.nonce()),
-            ("code_challenge", &attempt.challenge()),
+            ("scope", if attempt.purpose == Purpose::Logout { "openid" } else { &self.provider.scope }),
+            ("state", &state),
+            ("nonce", &nonce),
+            ("code_challenge", &challenge),
             ("code_challenge_method", "S256"),
         ];
+        match attempt.purpose {
+            Purpose::Login => {}
+            Purpose::AskWho => parameters.extend([("prompt", asking_prompt(&discovery)), ("max_age", "0")]),
+            Purpose::Recheck(_) | Purpose::Logout => parameters.push(("prompt", "none")),
+        }
         Ok(with_query(endpoint(&discovery, "authorization_endpoint")?, &parameters))
     }
 
-    /// The attempt that a request to this `callback` belongs to. The caller must check its binding.
+    /// The attempt that a request to this `callback` belongs to, however old. The caller must check its binding.
     pub fn attempt(&self, request: &Head, callback: &str) -> Result<Attempt, Problem> {
-        let attempt =
-            message::query(request, "state").and_then(|state| self.keyring.open::<Attempt>(&purpose(callback), &state));
-        match attempt {
-            None => Err(Kind::BadLogin.because("the state is not one that the edge gave for this provider and host")),
-            Some(attempt) if attempt.has_expired() => Err(Kind::BadLogin.because("the login took too long")),
-            Some(attempt) => Ok(attempt),
-        }
+        let attempt = message::query(request, "state").and_then(|state| self.keyring.open(&purpose(callback), &state));
+        attempt
+            .ok_or_else(|| Kind::BadLogin.because("the state is not one that the edge gave for this provider and host"))
     }
 
-    /// Trades the callback's code for a login.
-    pub async fn finish(&self, attempt: &Attempt, request: &Head, callback: &str) -> Result<Login, Problem> {
-        let discovery = self.discovery().await?;
-        let must_name_itself = discovery["authorization_response_iss_parameter_supported"] == true;
+    /// Trades the callback's code for a login. One that confirms a `known` login keeps that user's name.
+    pub async fn finish(
+        &self,
+        attempt: &Attempt,
+        request: &Head,
+        callback: &str,
+        known: Option<&Grant>,
+    ) -> Result<Login, Failure> {
+        let (tokens, answer, mut claims) = self.trade_code(attempt, request, callback).await?;
+        let subject =
+            Subject::of_token(&tokens.id).ok_or_else(|| Kind::BadLogin.because("the ID token's sid is no text"))?;
+        let auth_time = auth_time(&claims);
+        let lacks_name = known.is_none() && !claims::has(&claims, &self.provider.user_claim);
+        if (lacks_name || !claims::are_complete(&claims, self.provider))
+            && let UserInfo::Claims(info) = self.user_info(&tokens.access).await?
+            && !claims::add_user_info(&mut claims, &info)
+        {
+            return Err(Kind::BadLogin.because("the provider's userinfo is of another user").into());
+        }
+        let login = match known {
+            Some(known) if known.subject.sub != subject.sub => Err("another user is at the provider now".into()),
+            Some(known) => claims::login_of(&known.user, &claims, self.provider, &self.store.config),
+            None => claims::login(&claims, self.provider, &self.store.config),
+        };
+        let mut login = login.map_err(|why| Failure::NotAllowed {
+            account: claims::account(&claims, self.provider).to_owned(),
+            problem: Kind::LoginRefused.because(why),
+        })?;
+        let (provider, user) = (self.provider.name.clone(), login.user.clone());
+        let mut grant = Grant { provider, user, subject, auth_time, ..Grant::default() };
+        self.keep_tokens(&mut grant, &tokens, &answer);
+        grant.confirm(&login.roles, time::now());
+        login.grant = Some(grant.into());
+        Ok(login)
+    }
+
+    /// Trades the callback's code for an ID token alone.
+    pub async fn fetch_id_token(&self, attempt: &Attempt, request: &Head, callback: &str) -> Result<String, Failure> {
+        Ok(self.trade_code(attempt, request, callback).await?.0.id)
+    }
+
+    /// The tokens, the answer that had them, and the ID token's claims.
+    async fn trade_code(
+        &self,
+        attempt: &Attempt,
+        request: &Head,
+        callback: &str,
+    ) -> Result<(Tokens, Value, Value), Failure> {
+        if attempt.has_expired() {
+            return Err(Kind::BadLogin.because("the login took too long").into());
+        }
+        let must_name_itself = self.discovery().await?["authorization_response_iss_parameter_supported"] == true;
         if message::query(request, "iss").map_or(must_name_itself, |issuer| issuer != self.provider.issuer) {
-            return Err(Kind::BadLogin.because("the answer does not name this provider as its issuer"));
+            return Err(Kind::BadLogin.because("the answer does not name this provider as its issuer").into());
         }
         let Some(code) = message::query(request, "code") else {
-            let error = message::query(request, "error");
-            return Err(
-                Kind::LoginRefused.because(format_args!("the provider answered {}", error_code(error.as_deref())))
-            );
+            return Err(Failure::Declined(error_code(message::query(request, "error").as_deref()).to_owned()));
         };
         let answer = self.redeem(attempt, &code, callback).await?;
         let mut tokens = Tokens::default();
@@ -63,19 +145,9 @@ impl<H: Host> Client<'_, H> {
             ensure("nonce", claims["nonce"] == attempt.nonce())?;
             ensure("sub", claims["sub"].as_str().is_some_and(|sub| !sub.is_empty())).map(|()| claims)
         });
-        let refuse =
-            |fault: &dyn std::fmt::Display| Kind::BadLogin.because(format_args!("the ID token is refused: {fault}"));
-        let mut claims = claims.map_err(|fault| refuse(&fault))?;
-        let subject = Subject::of_token(&tokens.id).ok_or_else(|| refuse(&"its sid is no text"))?;
-        if !claims::are_complete(&claims, self.provider) && discovery["userinfo_endpoint"].is_string() {
-            let info =
-                client::get::<H>(endpoint(&discovery, "userinfo_endpoint")?, Some(&tokens.access)).await?.into_body();
-            add_user_info(&mut claims, info)?;
-        }
-        let mut login =
-            claims::login(&claims, self.provider, &self.store.config).map_err(|why| Kind::LoginRefused.because(why))?;
-        login.grant = Some(self.grant(login.user.clone(), subject, &tokens, &answer).into());
-        Ok(login)
+        let claims =
+            claims.map_err(|fault| Kind::BadLogin.because(format_args!("the ID token is refused: {fault}")))?;
+        Ok((tokens, answer, claims))
     }
 
     /// A provider that sees a code twice revokes its tokens, so a replay must stop here. Only an attempt
@@ -113,14 +185,14 @@ fn purpose(callback: &str) -> String {
     format!("state {callback}")
 }
 
-fn add_user_info(claims: &mut Value, info: Value) -> Result<(), Problem> {
-    if info["sub"] != claims["sub"] {
-        return Err(Kind::BadLogin.because("the provider's userinfo is of another user"));
-    }
-    // A verification is of one address.
-    if info.get("email").or(info.get("email_verified")).is_some() && info["email"] != claims["email"] {
-        (claims["email"], claims["email_verified"]) = (Value::Null, Value::Null);
-    }
-    info.as_object().into_iter().flatten().for_each(|(name, value)| claims[name] = value.clone());
-    Ok(())
+/// A provider that lists its prompts may refuse any other.
+fn asking_prompt(discovery: &Value) -> &'static str {
+    let has =
+        |prompt: &str| discovery["prompt_values_supported"].as_array().is_some_and(|all| all.contains(&prompt.into()));
+    if !has("login") && has("select_account") { "select_account" } else { "login" }
+}
+
+/// When the user proved who they are, by an ID token's claims.
+pub(super) fn auth_time(claims: &Value) -> Option<Millis> {
+    claims["auth_time"].as_f64().map(|seconds| (seconds as Millis).saturating_mul(SECOND).clamp(0, time::now()))
 }

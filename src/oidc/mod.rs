@@ -2,7 +2,7 @@
 //!
 //! - A login that is under way is stored nowhere: all of it is in the encrypted `state`.
 //! - Tokens are encrypted before they reach Redis, and no error's text holds one.
-//! - A provider's outage ends no session.
+//! - A provider's outage ends no session, and confirms none.
 
 mod attempt;
 pub mod backchannel;
@@ -10,10 +10,13 @@ mod claims;
 pub mod client;
 pub mod jwt;
 mod login;
-pub mod refresh;
+mod logout;
+pub mod recheck;
 mod secrets;
 mod tokens;
+mod verdict;
 
-pub use self::attempt::Attempt;
+pub use self::attempt::{Attempt, Purpose};
 pub use self::client::Client;
+pub use self::login::Failure;
 pub use self::secrets::check_variables;

@@ -3,14 +3,14 @@
 //! The origin has another host than the browser sees, and may have a base path that the browser
 //! doesn't, or lack a prefix that the browser has. Bodies are never changed, so a link in a page that has the base path is redirected.
 
-use http::header::{LOCATION, ORIGIN, SET_COOKIE};
+use http::header::{ORIGIN, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::set_cookie::{domain_matches, split_pair};
 use super::{Exchange, path};
 use crate::config::Url;
 use crate::header::Headers;
-use crate::message::{self, Reply, With};
+use crate::message::{self, Reply};
 
 /// The headers whose whole value is one URL, which may be a bare path.
 const ONE_URL: [&str; 14] = [
@@ -72,7 +72,7 @@ pub fn publish_cookie(exchange: &Exchange, line: &[u8], is_for_all_routes: bool)
 /// The redirect for a request whose path is not the one that the browser should have.
 pub fn redirect(exchange: &Exchange) -> Option<Reply> {
     let public = with_slash(exchange).or_else(|| from_link(exchange))?;
-    Some(message::empty(StatusCode::TEMPORARY_REDIRECT).with(LOCATION, public))
+    Some(message::redirect(StatusCode::TEMPORARY_REDIRECT, public))
 }
 
 /// Without a slash behind a stripped prefix, the relative links of the app's first page would leave it.

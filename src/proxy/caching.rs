@@ -4,16 +4,18 @@
 //!   has the same rule for `Authorization`.
 //! - An app behind a guard, a vault or a user header may not know that it answers for one user, so
 //!   there its word does not count.
+//! - Behind a login, the browser keeps no page, and asks again for anything else that has no lifetime.
 //! - A response that sets one of the edge's cookies is never stored.
 
 use http::HeaderMap;
-use http::header::{CACHE_CONTROL, EXPIRES, VARY};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, EXPIRES, VARY};
 
 use super::visitor::Absence;
 use super::{Exchange, Visitor};
-use crate::header::{Headers, is_ours};
+use crate::header::{Headers, is_ours, starts_like};
+use crate::message;
 
-/// Applies the first two rules, and makes `Vary` name what a cache can see.
+/// Applies the first three rules, and makes `Vary` name what a cache can see.
 pub fn restrict(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) {
     let route = exchange.route;
     let has_session = visitor.session.is_some() || visitor.had_session || visitor.absence == Absence::Unavailable;
@@ -26,7 +28,16 @@ pub fn restrict(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap)
             let is_replaced =
                 |directive: &[u8]| ["public", "s-maxage", "private"].iter().any(|n| is_named(directive, n));
             let others = directives.iter().copied().filter(|directive| !is_replaced(directive));
-            let private = [b"private".as_slice()].into_iter().chain(others).collect::<Vec<_>>().join(b", ".as_slice());
+            let mut private: Vec<_> = [b"private".as_slice()].into_iter().chain(others).collect();
+            let is_bare = |name: &[u8]| private.iter().any(|directive| directive.eq_ignore_ascii_case(name));
+            if route.require_login && is_page(exchange, headers) {
+                private = vec![b"private", b"no-store"];
+            } else if route.require_login
+                && !(says("max-age") || headers.contains_key(EXPIRES) || is_bare(b"no-store") || is_bare(b"no-cache"))
+            {
+                private.push(b"no-cache");
+            }
+            let private = private.join(b", ".as_slice());
             headers.remove_where(is_for_shared_caches);
             headers.set(CACHE_CONTROL, private);
             // The browser's own cache must not show one user's page to the next.
@@ -34,6 +45,12 @@ pub fn restrict(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap)
         }
     }
     translate_vary(exchange, varies && !route.origin_decides_caching, headers);
+}
+
+/// A script may fetch a page too, and the browser would then show that copy for a navigation.
+fn is_page(exchange: &Exchange, headers: &HeaderMap) -> bool {
+    let is_html = |kind: &str| ["text/html", "application/xhtml"].iter().any(|html| starts_like(kind, html));
+    message::is_navigation(&exchange.request) || headers.text(CONTENT_TYPE).is_some_and(is_html)
 }
 
 /// Applies the last rule.

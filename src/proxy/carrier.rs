@@ -24,6 +24,9 @@ pub const LATE: &str = ".late.";
 pub const WAY_BACK: &str = ".next";
 /// The start of the suffix of a cookie that binds a login at a provider to its browser.
 pub const BINDING: &str = ".oidc.";
+/// The suffixes of the cookies that tell of the last login at a provider, and of a logout since.
+pub const LOGGED_IN: &str = ".in";
+pub const LOGGED_OUT: &str = ".out";
 
 /// The most ids that one request has looked up.
 const MAX_IDS: usize = 64;
@@ -67,8 +70,9 @@ pub fn own_cookie<'a>(pair: &'a [u8], config: &CookieConfig) -> Option<(&'a str,
     let pair = pair.split(|byte| *byte == b';').next()?;
     let (name, value) = pair.split_at(pair.iter().position(|byte| *byte == b'=')?);
     let suffix = str::from_utf8(name.trim_ascii().strip_prefix(config.name.as_bytes())?).ok()?;
-    let is_ours =
-        ["", STILL_OPEN, WAY_BACK].contains(&suffix) || suffix.starts_with(LATE) || suffix.starts_with(BINDING);
+    let is_ours = ["", STILL_OPEN, WAY_BACK, LOGGED_IN, LOGGED_OUT].contains(&suffix)
+        || suffix.starts_with(LATE)
+        || suffix.starts_with(BINDING);
     is_ours.then(|| (suffix, value[1..].trim_ascii()))
 }
 
@@ -129,13 +133,15 @@ pub fn cookie_line(exchange: &Exchange, suffix: &str, value: &str, max_age: Opti
 
 /// As [`cookie_line`], for a caller that changes an attribute.
 pub fn cookie<'a>(exchange: &'a Exchange, suffix: &str, value: &'a str, max_age: Option<i64>) -> Cookie<'a> {
-    let config = &exchange.config.cookie;
+    let (config, client) = (&exchange.config.cookie, &exchange.client);
+    // A proxy that ends TLS may put the edge's own address in `Host`.
+    let is_secure = config.secure.unwrap_or_else(|| !client.is_local() || client.may_have_tls(&exchange.request));
     let mut cookie = Cookie::build(([&config.name, suffix].concat(), value))
         .path(config.path.as_str())
         .http_only(true)
         .same_site(config.same_site)
         .partitioned(config.partitioned)
-        .secure(config.secure.unwrap_or_else(|| !exchange.client.is_local()))
+        .secure(is_secure)
         .build();
     if let Some(domain) = &config.domain {
         cookie.set_domain(domain.as_str());

@@ -77,6 +77,7 @@ pub struct Connection {
 }
 
 /// The client, as far as the edge can vouch for it.
+#[derive(Clone)]
 pub struct Client {
     pub peer: Option<IpAddr>,
     pub peer_is_trusted: bool,
@@ -112,7 +113,7 @@ impl Client {
         let named = config.client_ip_header.as_ref().filter(|_| peer_is_trusted || config.platform_names_client());
         let named = named.and_then(|name| address(headers.items(name).last()?));
         let scheme = outermost("x-forwarded-proto");
-        let https = scheme.map_or(connection.https, |scheme| ["https", "wss"].contains(&&*scheme.to_ascii_lowercase()));
+        let https = scheme.map_or(connection.https, is_secure);
 
         let asked = || request.uri.authority().map(Authority::as_str).or(headers.text(HOST));
         let host = outermost("x-forwarded-host").or_else(asked).and_then(authority);
@@ -140,12 +141,22 @@ impl Client {
         host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
+    /// Whether the browser has HTTPS by anyone's word. That needs no trust, since it can only make a cookie `Secure`.
+    pub fn may_have_tls(&self, request: &Head) -> bool {
+        self.https || request.headers.items("x-forwarded-proto").any(is_secure)
+    }
+
     /// What a user's list of sessions shows of the device.
     pub fn describe(&self, request: &Head) -> String {
         let agent = request.headers.text(USER_AGENT);
         let agent = agent.map(|agent| agent.chars().take(MAX_USER_AGENT_CHARS).collect::<String>());
         json!({"address": self.address.map(|ip| ip.to_string()), "user_agent": agent}).to_string()
     }
+}
+
+/// Whether a proxy means TLS by this scheme.
+pub fn is_secure(scheme: &str) -> bool {
+    ["https", "wss"].iter().any(|secure| scheme.eq_ignore_ascii_case(secure))
 }
 
 pub fn address(text: &str) -> Option<IpAddr> {

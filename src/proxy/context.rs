@@ -52,7 +52,7 @@ pub fn of(exchange: &Exchange, visitor: &Visitor, signer: Option<&Signer>) -> Re
     let Some(session) = visitor.session.as_deref() else {
         return Ok(Context::default());
     };
-    let mut head = head(exchange, session, visitor.is_extended);
+    let mut head = head(exchange, session, visitor);
     let mut budget = exchange.config.context.max_bytes;
     if let Some(signer) = signer {
         let origin = exchange.route.origin.as_ref();
@@ -102,7 +102,7 @@ fn fit(mut head: Head, members: &[(&str, Option<String>)], budget: usize) -> Opt
     Some(text(&head))
 }
 
-fn head<'a>(exchange: &Exchange, session: &'a Session, is_extended: bool) -> Head<'a> {
+fn head<'a>(exchange: &Exchange, session: &'a Session, visitor: &Visitor) -> Head<'a> {
     let identity = &session.identity;
     let is_unnamed = identity.logged_in && identity.user.is_none();
     if is_unnamed {
@@ -111,7 +111,7 @@ fn head<'a>(exchange: &Exchange, session: &'a Session, is_extended: bool) -> Hea
     } else if let Some(error) = identity.unreadable {
         warn_once!("unreadable-security-context", error);
     }
-    let accessed = if is_extended { time::now() } else { session.accessed };
+    let accessed = if visitor.is_extended { time::now() } else { session.accessed };
     Head {
         handle: session.handle.as_str(),
         user: identity.user.as_deref(),
@@ -123,7 +123,7 @@ fn head<'a>(exchange: &Exchange, session: &'a Session, is_extended: bool) -> Hea
             .collect(),
         roles_truncated: false,
         created: session.created,
-        authenticated_at: session.authenticated_at(),
+        authenticated_at: visitor.grant.as_ref().and_then(|grant| grant.auth_time).or(session.authenticated_at()),
         expires: session.expires_if_accessed(accessed, &exchange.config.session),
         authenticated: is_unnamed,
         csrf: csrf(exchange, session),

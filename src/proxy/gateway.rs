@@ -4,7 +4,7 @@
 //! that the origin is to get. A gateway can replace only headers that its recipe names, so a request
 //! with any other that an origin might take for the edge's is refused.
 
-use http::header::{AUTHORIZATION, COOKIE, HOST, UPGRADE};
+use http::header::{AUTHORIZATION, COOKIE, HOST, LOCATION, UPGRADE};
 use http::uri::PathAndQuery;
 use http::{HeaderName, Method, StatusCode};
 
@@ -14,6 +14,7 @@ use crate::header::{Headers, is_ours};
 use crate::host::Host;
 use crate::message::{self, Head, Reply};
 use crate::problem::{Kind, Problem};
+use crate::reception::Page;
 
 /// The header with the `gateway_token`.
 pub const TOKEN: HeaderName = HeaderName::from_static("edge-session-gateway");
@@ -44,6 +45,12 @@ pub async fn check<H: Host>(edge: &Edge<H>, question: &Head, dialect: Dialect) -
         },
     };
     if dialect == Dialect::Nginx {
+        // nginx would show a bare page of its own, with no way on.
+        let page = refusal.extensions().get::<Page>().and_then(|page| page.address.clone());
+        if let Some(address) = page.filter(|_| message::is_navigation(question)) {
+            refusal.headers_mut().set(LOCATION, address);
+            *refusal.status_mut() = StatusCode::FOUND;
+        }
         *refusal.status_mut() = match refusal.status().as_u16() {
             300..400 | 401 => StatusCode::UNAUTHORIZED,
             400..500 => StatusCode::FORBIDDEN,
@@ -74,7 +81,7 @@ fn original(question: &Head, routes: &Routes) -> Result<(Head, Connection), Prob
     // A fragment would be cut off here, and the origin would still get it.
     let target = Some(told("x-forwarded-uri")?).filter(|target| !target.contains('#'));
     request.uri = target.and_then(|target| target.parse::<PathAndQuery>().ok()).ok_or_else(|| unfit("path"))?.into();
-    let https = ["https", "wss"].contains(&&*told("x-forwarded-proto")?.to_ascii_lowercase());
+    let https = client::is_secure(told("x-forwarded-proto")?);
     request.headers.remove_where(|name| name.starts_with("x-forwarded-"));
     request.headers.set(HOST, told("x-forwarded-host")?);
 

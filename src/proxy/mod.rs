@@ -4,8 +4,9 @@
 //! the latter comes a [`Ticket`], which takes the head of the origin's response. Bodies, tunnels
 //! and retries are the host's business.
 
+mod access;
+mod account_pages;
 mod address;
-pub mod browser_routes;
 mod caching;
 mod carrier;
 mod client;
@@ -13,6 +14,8 @@ mod context;
 pub mod gateway;
 mod guard;
 mod jar;
+pub mod logout;
+pub mod me;
 mod path;
 mod request;
 mod response;
@@ -61,6 +64,8 @@ pub struct Edge<H: Host> {
     store: Rc<Store<H>>,
     signer: Option<Signer>,
     next: Next,
+    /// Each recheck that is under way for a socket holds a clone.
+    socket_rechecks: Rc<()>,
 }
 
 /// What the host is to do with a request.
@@ -82,7 +87,7 @@ pub struct Forward {
 
 /// A request that is at its origin.
 pub struct Ticket<'a, H: Host> {
-    store: &'a Store<H>,
+    store: &'a Rc<Store<H>>,
     exchange: Exchange<'a>,
     visitor: Visitor,
     /// The attributes that the origin could not be shown.
@@ -90,9 +95,12 @@ pub struct Ticket<'a, H: Host> {
 }
 
 /// What is known of a request before its session is.
+#[derive(Clone)]
 struct Exchange<'a> {
     config: &'a Config,
     route: &'a Route,
+    /// The guarded routes that a `POST` would take if its body named another method.
+    overridable: Vec<&'a Route>,
     request: Head,
     client: Client,
     /// The client's host, in normal form.
@@ -104,7 +112,12 @@ struct Exchange<'a> {
 impl<H: Host> Edge<H> {
     /// Checks the variables that only the proxy needs.
     pub fn new(store: Rc<Store<H>>, next: Next) -> Result<Self, config::Error> {
-        Ok(Self { signer: Signer::new(&store.config.variables.signing_key)?, store, next })
+        Ok(Self {
+            signer: Signer::new(&store.config.variables.signing_key)?,
+            store,
+            next,
+            socket_rechecks: Rc::default(),
+        })
     }
 
     /// The settings in use.
@@ -117,32 +130,41 @@ impl<H: Host> Edge<H> {
         if let Some(reply) = answer_as_last_hop(&request) {
             return Admission::Reply(reply);
         }
-        let mut ticket = match self.identify(request, connection).await {
-            Ok(ticket) => ticket,
+        let mut ticket = match Exchange::new(self.config(), request, connection, self.next) {
+            Ok(exchange) => Ticket { store: &self.store, exchange, visitor: Visitor::default(), omitted: Vec::new() },
             Err(problem) => return Admission::Reply(problem.report()),
         };
-        match self.pass(&mut ticket) {
+        let outcome = match self.identify(&ticket.exchange).await {
+            Ok(visitor) => {
+                ticket.visitor = visitor;
+                self.pass(&mut ticket).await
+            }
+            Err(problem) => Err(problem.report().into()),
+        };
+        match outcome {
             Ok(forward) => Admission::Forward(forward, ticket),
-            Err(reply) => Admission::Reply(ticket.with_cookies(*reply)),
+            Err(reply) => Admission::Reply(ticket.complete(*reply)),
         }
     }
 
-    async fn identify(&self, request: Head, connection: Connection) -> Result<Ticket<'_, H>, Problem> {
-        let exchange = Exchange::new(self.config(), request, connection, self.next, None)?;
+    async fn identify(&self, exchange: &Exchange<'_>) -> Result<Visitor, Problem> {
         if self.next == Next::Origin && exchange.route.origin.is_none() {
             self.config().ensure_origin()?;
             return Err(Kind::NotFound.because("no route has an origin for this host and path"));
         }
-        guard::refuse_cross_site(&exchange)?;
-        let visitor = Visitor::identify(&self.store, &exchange).await?;
-        guard::refuse_cross_site_socket(&exchange, &visitor)?;
-        Ok(Ticket { store: &self.store, exchange, visitor, omitted: Vec::new() })
+        guard::refuse_cross_site(exchange)?;
+        let visitor = Visitor::identify(&self.store, exchange).await?;
+        guard::refuse_cross_site_socket(exchange, &visitor)?;
+        Ok(visitor)
     }
 
-    fn pass(&self, ticket: &mut Ticket<H>) -> Result<Forward, Box<Reply>> {
+    async fn pass(&self, ticket: &mut Ticket<'_, H>) -> Result<Forward, Box<Reply>> {
         let Ticket { exchange, visitor, .. } = ticket;
-        if let Some(reply) = address::redirect(exchange).or_else(|| guard::authorize(exchange, visitor)) {
+        if let Some(reply) = address::redirect(exchange) {
             return Err(reply.into());
+        }
+        if let Err(denial) = access::authorize(exchange, visitor) {
+            return Err(Box::pin(access::refuse(&self.store, exchange, visitor, denial)).await.into());
         }
         visitor.refresh(&self.store, exchange);
         let context = context::of(exchange, visitor, self.signer.as_ref()).map_err(Problem::report)?;
@@ -168,12 +190,15 @@ impl<H: Host> Ticket<'_, H> {
         let instructions = response::take_instructions(exchange, &mut response.headers);
         let was_logged_in = visitor.is_logged_in();
         if let Err(problem) = visitor.obey(store, exchange, instructions, response.status, omitted).await {
-            return Some(self.with_cookies(problem.report()));
+            return Some(self.complete(problem.report()));
         }
         if let Some(reply) = way_back::without_parameter(exchange, response.status) {
-            return Some(self.with_cookies(reply));
+            return Some(self.complete(reply));
         }
         address::publish_headers(exchange, &mut response.headers);
+        if visitor.has_logged_out {
+            logout::follow_origins(store, exchange, visitor, response);
+        }
         if !was_logged_in && visitor.is_logged_in() {
             way_back::after_login(exchange, visitor, response);
         }
@@ -185,7 +210,7 @@ impl<H: Host> Ticket<'_, H> {
     /// The reply for a request that got no response.
     pub fn fail(&self, error: SendError) -> Reply {
         trace::with(|trace| trace.at_origin.stop());
-        self.with_cookies(Problem::from(error).report())
+        self.complete(Problem::from(error).report())
     }
 
     /// For a WebSocket that the origin has accepted: the session whose end must close it.
@@ -193,10 +218,10 @@ impl<H: Host> Ticket<'_, H> {
         self.visitor.session.as_deref().map(Watch::of)
     }
 
-    /// A session that was made or renamed before a failure must not be lost with it.
-    fn with_cookies(&self, mut reply: Reply) -> Reply {
+    /// For a reply of the edge's own. A session that was made or renamed before a failure must not be lost with it.
+    fn complete(&self, mut reply: Reply) -> Reply {
         response::add_cookies(&self.exchange, &self.visitor, reply.headers_mut());
-        reply
+        guard::share_with_trusted_site(&self.exchange, reply)
     }
 }
 
@@ -218,22 +243,44 @@ fn answer_as_last_hop(request: &Head) -> Option<Reply> {
 }
 
 impl<'a> Exchange<'a> {
-    /// Finds the client, and the route unless one is `given`.
-    fn new(
+    /// Finds the client and the route.
+    fn new(config: &'a Config, request: Head, connection: Connection, next: Next) -> Result<Self, Problem> {
+        let mut exchange = Self::on(&config.routes.default, config, request, connection, next)?;
+        let Self { host, request, .. } = &exchange;
+        let route = path::route_of(&config.routes, host, request)?;
+        (exchange.route, exchange.overridable) = (route, path::overridable(&config.routes, host, request, route)?);
+        let origin = route.origin_name.clone().filter(|_| next == Next::Origin);
+        trace::with(|trace| (trace.route, trace.origin) = (Some(route.name.clone()), origin));
+        Ok(exchange)
+    }
+
+    /// For a request that the edge answers itself, with the session as that route would have it.
+    fn with_edge(
+        config: &'a Config,
+        request: &Head,
+        connection: Connection,
+        route: &'a Route,
+    ) -> Result<Self, Problem> {
+        Self::on(route, config, request.clone(), connection, Next::Origin)
+    }
+
+    fn on(
+        route: &'a Route,
         config: &'a Config,
         request: Head,
         connection: Connection,
         next: Next,
-        given: Option<&'a Route>,
     ) -> Result<Self, Problem> {
         let client = Client::of(&request, connection, &config.proxy)?;
         let host = hosts::normal_form(client.authority.host());
-        let route = given.map_or_else(|| path::route_of(&config.routes, &host, &request), Ok)?;
-        if given.is_none() {
-            let origin = route.origin_name.clone().filter(|_| next == Next::Origin);
-            trace::with(|trace| (trace.route, trace.origin) = (Some(route.name.clone()), origin));
-        }
-        Ok(Self { config, route, request, client, host, next, arrived: time::now() })
+        Ok(Self { config, route, overridable: Vec::new(), request, client, host, next, arrived: time::now() })
+    }
+
+    /// The routes whose guards the request must pass. A gateway does not tell whether a request has a body.
+    fn guards(&self) -> impl Iterator<Item = &'a Route> {
+        let may_override = !self.overridable.is_empty() && (self.next == Next::Gateway || path::is_form(&self.request));
+        let others = if may_override { self.overridable.as_slice() } else { &[] };
+        [self.route].into_iter().chain(others.iter().copied())
     }
 
     /// The origin, if the edge itself sends the request there.

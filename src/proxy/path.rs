@@ -3,15 +3,17 @@
 //! Servers disagree about escapes, dot segments, backslashes, `;` parameters and letter case. So
 //! a path is read twice: by the standard, and as loosely as any server might. Where a guarded
 //! route lies between the two readings, the request is refused. So is one that names a second
-//! method, which a server might obey, if that would take a guarded route.
+//! method, which a server might obey, if that would take a guarded route. A form may name one in its
+//! body, which the edge does not read, so it meets the guards of each method.
 
 use std::borrow::Cow;
 use std::ptr;
 
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use percent_encoding::percent_decode_str;
 
 use crate::config::{Route, Routes};
-use crate::header::is_like;
+use crate::header::{Headers, is_like};
 use crate::message::Head;
 use crate::problem::{Kind, Problem};
 
@@ -22,7 +24,7 @@ const METHOD_HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x
 pub fn route_of<'a>(routes: &'a Routes, host: &str, request: &Head) -> Result<&'a Route, Problem> {
     let path = request.uri.path();
     let chosen = route(routes, host, request.method.as_str(), path)?;
-    if !(routes.any_is_guarded && routes.any_has_methods) {
+    if !routes.any_is_guarded || routes.methods.is_empty() {
         return Ok(chosen);
     }
     let headers =
@@ -41,6 +43,48 @@ pub fn route_of<'a>(routes: &'a Routes, host: &str, request: &Head) -> Result<&'
                 .because("the request names a second method, which may take a route with other guards"))
         }
     }
+}
+
+/// For a `POST`: the guarded routes that it would take if its body named another method. A `chosen` route that
+/// names `POST` has the last word, except over closer ones.
+pub fn overridable<'a>(
+    routes: &'a Routes,
+    host: &str,
+    request: &Head,
+    chosen: &Route,
+) -> Result<Vec<&'a Route>, Problem> {
+    let mut found: Vec<&Route> = Vec::new();
+    let is_other_type = request.headers.contains_key(CONTENT_TYPE) && !has_form_type(request);
+    if is_other_type
+        || !routes.any_is_guarded
+        || routes.methods.is_empty()
+        || !request.method.as_str().eq_ignore_ascii_case("POST")
+    {
+        return Ok(found);
+    }
+    for method in &routes.methods {
+        let other = route(routes, host, method, request.uri.path())?;
+        let is_new = !found.iter().chain([&chosen]).any(|known| ptr::eq(*known, other));
+        if is_new && (other.require_login || other.csrf) && (chosen.methods.is_empty() || chosen.is_wider_than(other)) {
+            found.push(other);
+        }
+    }
+    Ok(found)
+}
+
+/// Whether an origin may read the body as a form. Rack does so with one that has no type too.
+pub fn is_form(request: &Head) -> bool {
+    let headers = &request.headers;
+    let has_body =
+        headers.contains_key(TRANSFER_ENCODING) || headers.lines(CONTENT_LENGTH).any(|length| length != b"0");
+    has_form_type(request) || (has_body && !headers.contains_key(CONTENT_TYPE))
+}
+
+fn has_form_type(request: &Head) -> bool {
+    request.headers.lines(CONTENT_TYPE).any(|line| {
+        let line = String::from_utf8_lossy(line).to_ascii_lowercase();
+        line.trim().is_empty() || line.contains("form-urlencoded") || line.contains("multipart/")
+    })
 }
 
 /// The route that wins among those that cover the host, the method and the path.
@@ -164,13 +208,14 @@ mod tests {
             ("GET a /x/../.edge-session/health", Err(Kind::NotFound)),
             ("GET a *", Err(Kind::BadRequest)),
         ];
-        check("{prefix = '/admin', require = 'login'}, {prefix = '/admin/help'}", &cases);
+        check("{prefix = '/admin', require = 'login'}, {prefix = '/admin/help', require = 'none'}", &cases);
     }
 
     #[test]
     fn the_closest_host_wins_and_then_the_longest_prefix_and_then_the_method() {
         let routes = "{prefix = '/x/y'}, {host = '*.example'}, {host = '*.b.example', prefix = '/x'}, {host = 'A.example.'}, \
-            {host = 'a.example', prefix = '/x', methods = ['get']}, {host = 'a.example', prefix = '/x', require = 'login'}";
+            {host = 'a.example', prefix = '/x', methods = ['get'], require = 'none'}, \
+            {host = 'a.example', prefix = '/x', require = 'login', origin = 'http://x'}";
         let cases = [
             ("GET example /x/y", Ok("/x/y")),
             ("GET notexample /", Ok("default")),

@@ -3,13 +3,14 @@
 //! A header that the edge vouches for is removed from the client's on every route and in every
 //! spelling, since many servers read `Edge_Session` and `Edge.Session` as `Edge-Session`.
 
-use http::header::{AUTHORIZATION, CONNECTION, COOKIE, HOST, MAX_FORWARDS, TE, TRAILER, UPGRADE, VIA};
+use http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, COOKIE, HOST, MAX_FORWARDS, TE, TRAILER, UPGRADE, VIA};
 use http::{HeaderMap, Method, Uri, Version};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use super::carrier::Offer;
 use super::visitor::{Absence, Token};
-use super::{Exchange, Forward, Visitor, carrier, client, guard, is_websocket_handshake, vault};
-use crate::config::SessionUse;
+use super::{Exchange, Forward, Next, Visitor, carrier, client, guard, is_websocket_handshake, vault};
+use crate::config::{Config, SessionUse};
 use crate::header::{Headers, is_like, never_forwarded};
 use crate::problem::{Kind, Problem};
 use crate::reception::REQUEST_ID;
@@ -33,6 +34,10 @@ pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) 
         config.cookie.header.iter().for_each(|name| drop(headers.remove(name)));
     } else {
         add_id_and_cookies(exchange, visitor, &mut headers);
+    }
+    // With no type, a body whose length was not told could pass for a form that names another method.
+    if !exchange.overridable.is_empty() && exchange.next != Next::Gateway && !headers.contains_key(CONTENT_TYPE) {
+        headers.add(CONTENT_TYPE, "application/octet-stream");
     }
     add_forwarded(exchange, &mut headers);
     add_hop(exchange, &mut headers);
@@ -114,7 +119,14 @@ fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut Head
         new_id.take().into_iter().for_each(|id| headers.add(name, id));
     }
 
+    // Spring must not find a session in the cookies whose login the edge has not checked with its provider.
+    let checked = (!config.providers.is_empty() && !replaces_id).then(|| checked_pair(exchange, visitor));
+    let is_unchecked = |pair: &[u8]| {
+        let names_id = || pair.split(|byte| b", \t".contains(byte)).any(|part| is_id_pair(part, config));
+        checked.is_some_and(|checked| checked != Some(pair) && (is_id_pair(pair, config) || names_id()))
+    };
     let stays = |pair: &&[u8]| match carrier::own_cookie(pair, &config.cookie) {
+        _ if is_unchecked(pair) => false,
         Some(("", _)) => !replaces_id && !vault::is_smuggled_in(route, pair),
         Some(_) => false,
         None => !vault::claims(route, pair),
@@ -131,6 +143,20 @@ fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut Head
     if !pairs.is_empty() {
         headers.add(COOKIE, pairs.join(b"; ".as_slice()));
     }
+}
+
+fn is_id_pair(pair: &[u8], config: &Config) -> bool {
+    carrier::own_cookie(pair, &config.cookie).is_some_and(|(suffix, _)| suffix.is_empty())
+}
+
+/// The cookie that the session was found by, or with no session the first that has an id to look up.
+fn checked_pair<'a>(exchange: &'a Exchange, visitor: &Visitor) -> Option<&'a [u8]> {
+    carrier::pairs(&exchange.request.headers).find(|pair| {
+        let value = carrier::own_cookie(pair, &exchange.config.cookie).filter(|(suffix, _)| suffix.is_empty());
+        let value = value.and_then(|(_, value)| str::from_utf8(value).ok()).unwrap_or_default();
+        let is_found = |offer: &Offer| visitor.session.as_ref().is_none_or(|session| session.id == offer.id);
+        carrier::decode(value.trim_matches('"')).iter().any(is_found)
+    })
 }
 
 fn add_forwarded(exchange: &Exchange, headers: &mut HeaderMap) {

@@ -19,6 +19,8 @@ pub struct Instructions {
     pub updates: Vec<Vec<u8>>,
     /// The lines with which the origin set or cleared the session's id itself, made fit for the browser.
     pub id_lines: Vec<IdLine>,
+    /// The origin had such a line, and may not set the id.
+    pub lost_id_line: bool,
     /// `Set-Cookie` lines for the vault.
     pub kept_cookies: Vec<HeaderValue>,
 }
@@ -77,16 +79,22 @@ pub fn take_instructions(exchange: &Exchange, headers: &mut HeaderMap) -> Instru
         // A cookie with no name is sent back as its value alone, which may spell out ours.
         let named = &line.as_bytes()[line.as_bytes().iter().take_while(|byte| b"= \t".contains(byte)).count()..];
         match carrier::own_cookie(named, config).filter(|_| config.header.is_none()) {
-            Some(("", _)) => {
-                instructions.id_lines.extend(IdLine::of_cookie(address::publish_cookie(exchange, named, true)))
-            }
+            Some(("", _)) => instructions
+                .id_lines
+                .extend(IdLine::of_cookie(secured(exchange, address::publish_cookie(exchange, named, true)))),
             Some(_) => log::warn("session-cookie-dropped", "an origin tried to set one of the edge's own cookies"),
             None if vault::keeps(route, line.as_bytes()) => instructions.kept_cookies.push(line),
             None => headers.add(SET_COOKIE, address::publish_cookie(exchange, line.as_bytes(), false)),
         }
     }
     if route.is_restricted() && !instructions.id_lines.is_empty() {
-        log::warn("session-cookie-dropped", "an origin on a restricted route tried to set the session's id");
+        if !route.hide_id {
+            log::warn(
+                "session-cookie-dropped",
+                "an origin on a route with allow or attributes tried to set the session's id",
+            );
+        }
+        instructions.lost_id_line = true;
         instructions.id_lines.clear();
     }
     // Of the lines for one cookie only the last counts, as in a browser.
@@ -95,6 +103,17 @@ pub fn take_instructions(exchange: &Exchange, headers: &mut HeaderMap) -> Instru
     instructions.id_lines.retain(|line| scopes.insert(line.scope.clone()));
     instructions.id_lines.reverse();
     instructions
+}
+
+/// An origin that gets plain HTTP from the edge does not know that the browser has HTTPS.
+fn secured(exchange: &Exchange, mut line: Vec<u8>) -> Vec<u8> {
+    let is_wanted = exchange.config.cookie.secure.unwrap_or_else(|| exchange.client.may_have_tls(&exchange.request));
+    if is_wanted
+        && !line.split(|byte| *byte == b';').skip(1).any(|part| part.trim_ascii().eq_ignore_ascii_case(b"secure"))
+    {
+        line.extend(b"; Secure");
+    }
+    line
 }
 
 /// The answer to a preflight that passed a guard. An app that ignores the method would send its page.

@@ -6,44 +6,70 @@
 //!
 //! The way back is a path, or a URL on a host that a route names. It never names any other host.
 
-use http::header::{LOCATION, SET_COOKIE};
+use http::header::{LOCATION, REFERER, SET_COOKIE};
 use http::{StatusCode, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::carrier::{self, WAY_BACK};
-use super::{Exchange, Visitor, address, sign_on};
-use crate::config::{Url, hosts};
+use super::{Exchange, Visitor, address};
+use crate::config::{Route, Url, hosts};
 use crate::header::Headers;
 use crate::message::{self, Reply, With, on_this_host};
 
 const REMEMBERED_SECONDS: i64 = 15 * 60;
 /// Browsers drop a cookie of more than 4,096 bytes, and servers refuse long headers.
 const MAX_COOKIE_BYTES: usize = 2000;
+/// By default nginx takes 4 KB of headers from the edge, and a redirect must leave room for the others.
+const MAX_REDIRECT_BYTES: usize = 3400;
+/// For the way back in a redirect's address.
+pub const MAX_PARAMETER_BYTES: usize = 3000;
 const ESCAPED_IN_COOKIE: &AsciiSet = &CONTROLS.add(b' ').add(b'\\').add(b'%').add(b';').add(b',').add(b'"');
 
-/// The redirect to a route's `login_url`.
-pub fn to_login(exchange: &Exchange, login_url: &str) -> Reply {
-    let mut page = on_this_host(message::target(&exchange.request));
-    let is_elsewhere = Url::parse(login_url).is_some_and(|login| hosts::normal_form(login.host()) != exchange.host);
-    if is_elsewhere && exchange.config.routes.names(&exchange.host) {
-        page.insert_str(0, &exchange.client.base_url());
-    }
-    let joint = if login_url.contains('?') { '&' } else { '?' };
-    let mut query = form_urlencoded::Serializer::new(String::new());
-    let query = query.append_pair(&exchange.route.return_parameter, &page).finish();
-    let reply = message::empty(StatusCode::FOUND).with(LOCATION, format!("{login_url}{joint}{query}"));
-
-    let value = utf8_percent_encode(&page, ESCAPED_IN_COOKIE).to_string();
-    if exchange.config.cookie.header.is_some() || value.len() > MAX_COOKIE_BYTES {
-        return reply;
-    }
-    reply.with(SET_COOKIE, carrier::cookie_line(exchange, WAY_BACK, &value, Some(REMEMBERED_SECONDS)))
+/// The page, or else its path alone, or else `/`: the first that `fits`.
+pub fn shorten(page: &str, fits: impl Fn(&str) -> bool) -> &str {
+    [page, page.split('?').next().unwrap_or_default()].into_iter().find(|page| fits(page)).unwrap_or("/")
 }
 
-/// The redirect that starts a login at a provider.
-pub fn to_provider(exchange: &Exchange, provider: &str) -> Reply {
-    let page: String = form_urlencoded::byte_serialize(message::target(&exchange.request).as_bytes()).collect();
-    message::empty(StatusCode::FOUND).with(LOCATION, format!("{}?next={page}", sign_on::login_path(provider)))
+/// The page to come back to. A form can't be sent again, so for that it is the page with the form, if that is ours.
+pub fn page(exchange: &Exchange) -> String {
+    let request = &exchange.request;
+    if message::is_safe(&request.method) {
+        return on_this_host(message::target(request));
+    }
+    let referer = request.headers.text(REFERER).and_then(Url::parse);
+    let own = referer.filter(|referer| hosts::normal_form(referer.host()) == exchange.host);
+    on_this_host(own.as_ref().map_or("/", |referer| &referer.target))
+}
+
+/// That route's `login_url`, with the way back to a page of this host.
+pub fn login_address(exchange: &Exchange, route: &Route, login_url: &str, page: &str) -> String {
+    let encode = |page: &str| form_urlencoded::byte_serialize(page.as_bytes()).collect::<String>();
+    let page = as_seen_from(exchange, login_url, shorten(page, |page| encode(page).len() <= MAX_PARAMETER_BYTES));
+    let joint = if login_url.contains('?') { '&' } else { '?' };
+    format!("{login_url}{joint}{}={}", encode(&route.return_parameter), encode(&page))
+}
+
+fn as_seen_from(exchange: &Exchange, login_url: &str, page: &str) -> String {
+    let is_elsewhere = Url::parse(login_url).is_some_and(|login| hosts::normal_form(login.host()) != exchange.host);
+    match is_elsewhere && exchange.config.routes.names(&exchange.host) {
+        true => exchange.client.base_url() + page,
+        false => page.to_owned(),
+    }
+}
+
+/// The redirect to that route's `login_url`.
+pub fn to_login(exchange: &Exchange, route: &Route, login_url: &str) -> Reply {
+    let page = page(exchange);
+    let location = login_address(exchange, route, login_url, &page);
+    let room = MAX_COOKIE_BYTES.min(MAX_REDIRECT_BYTES.saturating_sub(location.len()));
+    let reply = message::redirect(StatusCode::FOUND, location);
+    if exchange.config.cookie.header.is_some() {
+        return reply;
+    }
+    let encode =
+        |page: &str| utf8_percent_encode(&as_seen_from(exchange, login_url, page), ESCAPED_IN_COOKIE).to_string();
+    let value = encode(shorten(&page, |page| encode(page).len() <= room));
+    reply.with(SET_COOKIE, carrier::cookie_line(exchange, WAY_BACK, &value, Some(REMEMBERED_SECONDS)))
 }
 
 /// A servlet app serves its generated login form only to a request with no query. Where the
@@ -55,7 +81,7 @@ pub fn without_parameter(exchange: &Exchange, status: StatusCode) -> Option<Repl
     let path = exchange.request.uri.path();
     let mut parameters = exchange.config.routes.return_parameters(path);
     let has_parameter = parameters.any(|name| message::query(&exchange.request, name).is_some());
-    has_parameter.then(|| message::empty(StatusCode::FOUND).with(LOCATION, on_this_host(path)))
+    has_parameter.then(|| message::redirect(StatusCode::FOUND, on_this_host(path)))
 }
 
 /// For the response that logged the visitor in, with its `Location` already made public.

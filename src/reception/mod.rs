@@ -17,6 +17,7 @@ use futures::FutureExt;
 use http::response::Parts;
 use http::{HeaderName, Method};
 
+pub use self::page::Page;
 use self::page::Reader;
 use crate::config::Config;
 use crate::header::Headers;

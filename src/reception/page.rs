@@ -1,15 +1,16 @@
-//! An error as a page: what happened, whether the person's change was kept, and a way on. It never
-//! shows the problem's `detail`, which is for the operator.
+//! The edge's own pages. An error's says what happened, whether the person's change was kept, and a way on.
+//! It never shows the problem's `detail`, which is for the operator.
 
 use askama::Template;
-use http::Uri;
 use http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, REFERER};
+use http::{StatusCode, Uri};
 
 use crate::header::Headers;
 use crate::message::{self, Head, Reply, With};
 use crate::problem::Kind;
 use crate::trace::Trace;
 
+const HTML: &str = "text/html; charset=utf-8";
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'";
 
 #[derive(Template)]
@@ -20,29 +21,95 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src dat
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="color-scheme" content="light dark">
-<title>{{ title }}</title>
+<title>{{ page.title }}</title>
 <link rel="icon" href="data:,">
 <style>
 body { max-width: 34rem; margin: 12vh auto; padding: 0 1.25rem; font: 1.05rem/1.5 system-ui, sans-serif; overflow-wrap: anywhere }
 h1 { font-size: 1.6rem; line-height: 1.25 }
-a { display: inline-block; margin-right: 1.5rem; padding: 0.5rem 0 }
+a, form { display: inline-block; margin-right: 1.5rem; padding: 0.5rem 0 }
+button { padding: 0.4rem 1rem; font: inherit }
 </style>
 <main>
-<h1>{{ title }}</h1>
-<p>{{ advice }}</p>
-<p>{{ change }}</p>
-<p>{% if let Some((address, label)) = way_on %}<a href="{{ address }}">{{ label }}</a> {% endif %}<a href="/">Go to the home page</a></p>
-<p><small>If you ask for help, give this reference: <code>{{ request_id }}</code></small></p>
-</main>
+<h1>{{ page.title }}</h1>
+{% for paragraph in page.paragraphs %}<p>{{ paragraph }}</p>
+{% endfor %}<nav>
+{% for action in page.actions %}{% if action.posts %}<form method="post" action="{{ action.address }}"><button>{{ action.label }}</button></form>
+{% else %}<a href="{{ action.address }}">{{ action.label }}</a>
+{% endif %}{% endfor %}</nav>
+{% if let Some(id) = request_id %}<p><small>If you ask for help, give this reference: <code>{{ id }}</code></small></p>
+{% endif %}</main>
 </html>
 "#
 )]
-struct Page<'a> {
-    title: &'a str,
-    advice: &'a str,
-    change: &'a str,
-    way_on: Option<(&'a str, &'a str)>,
-    request_id: &'a str,
+struct Document<'a> {
+    page: &'a Page,
+    request_id: Option<&'a str>,
+}
+
+/// What a page says and offers.
+#[derive(Clone, Default)]
+pub struct Page {
+    title: String,
+    paragraphs: Vec<String>,
+    actions: Vec<Action>,
+    /// Where the edge serves the same page, for a gateway that can pass on no more than a redirect.
+    pub address: Option<String>,
+}
+
+#[derive(Clone)]
+struct Action {
+    label: String,
+    address: String,
+    posts: bool,
+}
+
+impl Page {
+    /// A page with only a heading.
+    pub fn new(title: &str) -> Self {
+        Self { title: title.to_owned(), ..Self::default() }
+    }
+
+    /// A page with the usual words for that kind of problem.
+    pub fn about(kind: Kind) -> Self {
+        let (title, advice, _) = words(kind);
+        Self::new(title).say(advice)
+    }
+
+    /// Adds a paragraph.
+    pub fn say(mut self, text: impl Into<String>) -> Self {
+        self.paragraphs.push(text.into());
+        self
+    }
+
+    /// Adds a link.
+    pub fn link(mut self, label: impl Into<String>, address: impl Into<String>) -> Self {
+        self.actions.push(Action { label: label.into(), address: address.into(), posts: false });
+        self
+    }
+
+    /// Adds a button that posts to that address.
+    pub fn button(mut self, label: impl Into<String>, address: impl Into<String>) -> Self {
+        self.actions.push(Action { label: label.into(), address: address.into(), posts: true });
+        self
+    }
+
+    /// Adds a link to `/`.
+    pub fn link_home(self) -> Self {
+        self.link("Go to the home page", "/")
+    }
+
+    /// Has a person see this page in place of the usual one for the reply's problem.
+    pub fn instead_of(self, mut problem: Reply) -> Reply {
+        problem.extensions_mut().insert(self);
+        problem
+    }
+
+    /// The page as an answer of its own, which no other site may frame.
+    pub fn reply(&self) -> Reply {
+        let html = Document { page: self, request_id: None }.to_string();
+        message::reply(StatusCode::OK, HTML, html)
+            .with(CONTENT_SECURITY_POLICY, format!("{POLICY}; frame-ancestors 'self'"))
+    }
 }
 
 /// What the page needs to know of the navigation.
@@ -65,28 +132,39 @@ impl Reader {
     }
 
     /// The reply with the page for a body. Its status and its other headers stay.
-    pub fn explain(&self, kind: Kind, trace: &Trace, reply: Reply) -> Reply {
-        let (title, advice, may_pass) = words(kind);
-        let way_on = match self.came_from.as_deref() {
-            // An empty address is this page's own.
-            _ if may_pass && !self.sent_form => Some(("", "Try again")),
-            page => page.map(|page| (page, "Go back")),
-        };
-        let change = self.change(kind, trace.at_origin.total().is_some());
-        let html = Page { title, advice, change, way_on, request_id: &trace.id }.to_string();
-        reply.with(CONTENT_TYPE, "text/html; charset=utf-8").with(CONTENT_SECURITY_POLICY, POLICY).map(|_| html.into())
+    pub fn explain(&self, kind: Kind, trace: &Trace, mut reply: Reply) -> Reply {
+        let page = reply.extensions_mut().remove().unwrap_or_else(|| self.usual_page(kind, trace));
+        let html = Document { page: &page, request_id: Some(&trace.id) }.to_string();
+        reply.with(CONTENT_TYPE, HTML).with(CONTENT_SECURITY_POLICY, POLICY).map(|_| html.into())
     }
 
-    fn change(&self, kind: Kind, was_forwarded: bool) -> &'static str {
-        match kind {
-            Kind::SessionEnded | Kind::BadUpdate if self.sent_form => {
-                "The change to your session, such as to a cart or a login, was not kept. If you also placed an order or \
-                 sent a message, check whether that went through before you repeat it."
+    fn usual_page(&self, kind: Kind, trace: &Trace) -> Page {
+        let (.., may_pass) = words(kind);
+        let mut page = Page::about(kind);
+        page.paragraphs.extend(self.change(kind, trace.at_origin.total().is_some()).map(str::to_owned));
+        match &self.came_from {
+            // An empty address is this page's own.
+            _ if may_pass && !self.sent_form => page.link("Try again", ""),
+            Some(last) => page.link("Go back", last),
+            None => page,
+        }
+        .link_home()
+    }
+
+    /// A page that is no form may be the redirect after one that was stored, so it denies nothing.
+    fn change(&self, kind: Kind, was_forwarded: bool) -> Option<&'static str> {
+        let was_refused = matches!(kind, Kind::SessionEnded | Kind::BadUpdate);
+        match self.sent_form {
+            false if was_refused => {
+                Some("If you have just sent a form, it may have gone through. Check before you repeat it.")
             }
-            Kind::SessionEnded | Kind::BadUpdate => "What this page changed in your session was not kept.",
-            _ if !was_forwarded || kind == Kind::OriginBusy => "Nothing was changed.",
-            _ if self.sent_form => "Your change may or may not have been kept. Check before you repeat it.",
-            _ => "What you did before this page is not affected.",
+            false => None,
+            true if was_refused => Some(
+                "The change to your session, such as to a cart or a login, was not kept. If you also placed an order or \
+                 sent a message, check whether that went through before you repeat it.",
+            ),
+            true if !was_forwarded || kind == Kind::OriginBusy => Some("Nothing was changed."),
+            true => Some("Your change may or may not have been kept. Check before you repeat it."),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What ties a session to a login at an OpenID Connect provider, be that the edge's or a Spring app's own.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,7 +13,7 @@ use crate::codec::security;
 use crate::time::Millis;
 
 /// A login that the edge made at a provider, as `edge.grant` holds it.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub provider: String,
     /// It counts only while this user is logged in.
@@ -23,10 +25,18 @@ pub struct Grant {
     pub expires: Option<Millis>,
     /// The tokens, encrypted.
     pub sealed: String,
+    /// When the user last proved who they are, if the provider told it.
+    pub auth_time: Option<Millis>,
+    /// When the provider last vouched for the login. None if it has not been asked since the edge began to keep this.
+    pub confirmed_at: Option<Millis>,
+    /// When the provider last failed to answer, if it has not answered since.
+    pub failed_at: Option<Millis>,
+    /// Tells whether the provider's roles have changed, where a Spring app has put its own in their place.
+    pub roles_digest: Option<String>,
 }
 
 /// Whom an ID token or a logout token is about.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Subject {
     pub iss: String,
     pub sub: Option<String>,
@@ -64,12 +74,25 @@ impl Grant {
     pub fn is_valid(&self, now: Millis) -> bool {
         self.expires.is_none_or(|expires| now < expires)
     }
+
+    /// Records that the provider has vouched for the login, with these roles.
+    pub fn confirm(&mut self, roles: &[String], now: Millis) {
+        let sorted: BTreeSet<_> = roles.iter().map(String::as_str).collect();
+        self.roles_digest = Some(hex::encode(&Sha256::digest(Value::from_iter(sorted).to_string())[..16]));
+        (self.confirmed_at, self.failed_at) = (Some(now), None);
+    }
 }
 
 impl Session {
     /// The grant of the user who is logged in.
     pub fn grant(&self) -> Option<Grant> {
         serde_json::from_str(&self.text(GRANT)?).ok().filter(|grant: &Grant| self.identity.is(&grant.user))
+    }
+
+    /// The provider whose login Spring has taken out of the session, while it left the session alive.
+    pub fn logged_out_of(&self) -> Option<String> {
+        let left = self.text(GRANT).filter(|_| !self.identity.logged_in)?;
+        Some(serde_json::from_str::<Grant>(&left).ok()?.provider)
     }
 
     /// Stores a grant in place of any other.

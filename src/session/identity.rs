@@ -2,14 +2,16 @@
 //!
 //! - `SPRING_SECURITY_CONTEXT` decides when the session has one, even an unreadable one.
 //! - Otherwise the principal-name attribute does, with the roles that the edge's login gave.
+//! - A provider's grant belongs to the one login that came with it. Any other login drops it.
 //! - The edge stamps each login that it makes or sees, which is how it knows a new one.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::attribute::{LOGIN, SECURITY_CONTEXT, field, principal_field};
+use super::attribute::{GRANT, LOGIN, SECURITY_CONTEXT, field, principal_field};
 use super::decision::Refusal;
+use super::grant::Grant;
 use super::{Session, update};
 use crate::codec::{Encoding, security};
 use crate::config::StoreConfig;
@@ -100,6 +102,11 @@ impl Identity {
         self.user.as_deref() == Some(user)
     }
 
+    /// Whether it has just these roles, in any order.
+    pub fn has_roles(&self, roles: &[String]) -> bool {
+        without_factors(&self.roles) == without_factors(roles)
+    }
+
     fn own_stamp(&self) -> Option<&Stamp> {
         let stamp = self.stamp.as_ref();
         stamp.filter(|stamp| self.logged_in && stamp.user == self.user)
@@ -152,6 +159,9 @@ impl Session {
         }
         if self.identity.logged_in {
             self.stop_lasting();
+            if self.identity.own_stamp().is_none() {
+                self.drop_grant();
+            }
         }
         if self.has_overruled_principal() {
             self.put(principal_field(store.layout), None);
@@ -161,26 +171,20 @@ impl Session {
         self.put_stamp(at.map(|at| Stamp { at, earliest, user, roles: None }), store);
     }
 
-    /// Stores an origin's login. Unless the edge writes security contexts, one that Spring made for
-    /// the same user stays, since it holds the app's own principal. Its roles then can't change.
+    /// Stores a login. Unless the edge writes security contexts, one that Spring made for the same user
+    /// stays, since it holds the app's own principal. Only a provider can then change the roles.
     pub(super) fn log_in(&mut self, login: &update::Login, now: Millis, store: &StoreConfig) -> Result<(), Refusal> {
-        let principal = principal_field(store.layout);
-        let mut roles = None;
-        if store.writes_security_context {
-            has_required(&login.roles, store).then_some(()).ok_or(Refusal::AuthorityMissing)?;
-            // Spring can't read a security context without type hints.
-            let encoding = if self.encoding() == Encoding::Jdk { Encoding::Jdk } else { Encoding::JsonTyped };
-            self.put(SECURITY_CONTEXT, Some(security::write(encoding, &login.user, &login.roles)));
-            self.put(principal, None);
-        } else if !(self.identity.is(&login.user) && self.bytes(SECURITY_CONTEXT).is_some()) {
-            self.put(SECURITY_CONTEXT, None);
-            self.put_text(principal, &login.user);
-            roles = Some(login.roles.clone());
-        } else if without_factors(&login.roles) != without_factors(&self.identity.roles) {
-            return Err(Refusal::RolesDiffer);
-        }
+        let is_springs = self.identity.is(&login.user) && self.has_springs_context(store);
+        let roles = match (is_springs, &login.grant) {
+            (true, _) if self.identity.has_roles(&login.roles) => None,
+            (true, None) => return Err(Refusal::RolesDiffer),
+            _ => self.write_login(&login.user, &login.roles, store)?,
+        };
         self.stop_lasting();
-        login.grant.iter().for_each(|grant| self.set_grant(grant));
+        match &login.grant {
+            Some(grant) => self.set_grant(grant),
+            None => self.drop_grant(),
+        }
         // As in Spring: whoever planted the session may know its CSRF token.
         self.put(&field(security::csrf_attribute(store.layout.is_reactive())), None);
         // The time tells one login from the next, so it never repeats.
@@ -188,6 +192,69 @@ impl Session {
         let user = Some(login.user.clone());
         self.put_stamp(Some(Stamp { at, earliest: None, user, roles }), store);
         Ok(())
+    }
+
+    /// Stores a grant that the provider has confirmed, with the roles that it now gives. The login stays the same one.
+    pub fn renew_login(&mut self, grant: &Grant, roles: &[String], store: &StoreConfig) -> Result<(), Refusal> {
+        let old = self.grant();
+        let has_same_roles = match old.as_ref().and_then(|old| old.roles_digest.as_ref()) {
+            digest @ Some(_) if self.has_springs_context(store) => digest == grant.roles_digest.as_ref(),
+            _ => self.identity.has_roles(roles),
+        };
+        self.set_grant(grant);
+        let Some(mut stamp) = self.identity.own_stamp().cloned() else {
+            return Err(Refusal::Ended);
+        };
+        if !has_same_roles {
+            stamp.roles = self.write_login(&grant.user, roles, store)?;
+        }
+        // A write of the stamp also lists the session under a new `sid`.
+        if !has_same_roles || old.is_none_or(|old| old.subject != grant.subject) {
+            self.put_stamp(Some(stamp), store);
+        }
+        Ok(())
+    }
+
+    /// Takes the grant and the roles from a later state of the same login, and not its id or its data.
+    pub fn take_login_from(&mut self, later: &Self) {
+        for field in [GRANT, LOGIN, SECURITY_CONTEXT] {
+            match later.fields.get(field) {
+                Some(bytes) => self.fields.insert(field.to_owned(), bytes.clone()),
+                None => self.fields.remove(field),
+            };
+        }
+        self.identity = later.identity.clone();
+    }
+
+    fn has_springs_context(&self, store: &StoreConfig) -> bool {
+        !store.writes_security_context && self.bytes(SECURITY_CONTEXT).is_some()
+    }
+
+    /// Gives the roles back if the stamp must hold them.
+    fn write_login(
+        &mut self,
+        user: &str,
+        roles: &[String],
+        store: &StoreConfig,
+    ) -> Result<Option<Vec<String>>, Refusal> {
+        let principal = principal_field(store.layout);
+        if !store.writes_security_context {
+            self.put(SECURITY_CONTEXT, None);
+            self.put_text(principal, user);
+            return Ok(Some(roles.to_vec()));
+        }
+        has_required(roles, store).then_some(()).ok_or(Refusal::AuthorityMissing)?;
+        // Spring can't read a security context without type hints.
+        let encoding = if self.encoding() == Encoding::Jdk { Encoding::Jdk } else { Encoding::JsonTyped };
+        self.put(SECURITY_CONTEXT, Some(security::write(encoding, user, roles)));
+        self.put(principal, None);
+        Ok(None)
+    }
+
+    fn drop_grant(&mut self) {
+        if self.bytes(GRANT).is_some() {
+            self.put(GRANT, None);
+        }
     }
 
     fn put_stamp(&mut self, stamp: Option<Stamp>, store: &StoreConfig) {

@@ -12,6 +12,7 @@ mod id;
 mod identity;
 mod lifetime;
 mod previous;
+pub mod recheck;
 pub mod revocation;
 pub mod update;
 pub mod vault;
@@ -32,7 +33,7 @@ use crate::config::{Config, StoreConfig, Topology};
 use crate::time::{Millis, SECOND};
 
 /// Browsers keep no cookie for longer than 400 days.
-const LONGEST_COOKIE_SECONDS: i64 = 400 * 24 * 60 * 60;
+pub const LONGEST_COOKIE_SECONDS: i64 = 400 * 24 * 60 * 60;
 /// The year 9999. With times in this range no sum overflows.
 const LATEST_TIME: Millis = 253_402_300_800_000;
 

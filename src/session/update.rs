@@ -60,6 +60,8 @@ pub struct Update {
 /// What the sender of an update may do.
 pub struct Rules<'a> {
     pub members: &'a [Member],
+    /// Ends the refusal of any other member.
+    pub how_to_allow: &'static str,
     pub attributes: Option<&'a [String]>,
     /// Attributes that it could not see, and so must not overwrite blindly.
     pub omitted: Vec<String>,
@@ -80,7 +82,13 @@ impl Update {
             let object = object.as_object().ok_or("an update must be a JSON object")?;
             if let Some(name) = object.keys().find(|key| !rules.members.iter().any(|member| member.name() == *key)) {
                 let allowed: Vec<_> = rules.members.iter().map(|member| member.name()).collect();
-                return Err(format!("the member {} is not allowed here: use {}", quote(name), allowed.join(", ")));
+                let is_known = Member::ALL.iter().any(|member| member.name() == name);
+                let hint = if is_known { rules.how_to_allow } else { "" };
+                return Err(format!(
+                    "the member {} is not allowed here: use {}{hint}",
+                    quote(name),
+                    allowed.join(", ")
+                ));
             }
             for member in Member::ALL {
                 if let Some(value) = object.get(member.name()) {

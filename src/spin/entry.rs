@@ -1,14 +1,13 @@
 //! What each component's export does. Settings are read at an instance's first call and kept.
 
 use std::cell::RefCell;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::thread::LocalKey;
 
 use spin_sdk::wasip3::http::types::{ErrorCode, Request, Response};
 
 use super::{Spin, clock, proxy, wasi};
-use crate::admin;
 use crate::config::{self, Config, Variables};
 use crate::events::{self, KeyEvent, webhook};
 use crate::message::{Head, Reply};
@@ -16,6 +15,7 @@ use crate::problem::Problem;
 use crate::proxy::{Connection, Edge, Next};
 use crate::reception::Reception;
 use crate::store::Store;
+use crate::{admin, runtime};
 
 type Kept<T> = RefCell<Option<Rc<T>>>;
 
@@ -44,7 +44,7 @@ pub async fn serve_proxy(
         let edge = edge.map_err(Problem::report)?;
         proxy::serve(&edge, next, (head, connection), request, send).await
     };
-    match reception.attend(pin!(work)).await {
+    match attend(&reception, pin!(work)).await {
         Ok((mut head, headers, body)) => {
             reception.close(&mut head);
             wasi::response(head.status, headers, body)
@@ -75,8 +75,15 @@ pub async fn serve_admin(request: Request) -> Result<Response, ErrorCode> {
         Err(problem) => return wasi::reply_with(problem.report()),
     };
     let body = async |limit| wasi::read_body(wasi::body_of(request), limit).await;
-    let reply = reception.attend(pin!(admin::handle(store, &head, connection, body))).await;
+    let reply = attend(&reception, pin!(admin::handle(store, &head, connection, body))).await;
     conclude(&reception, reply)
+}
+
+/// A host may stop the instance with its response, so that waits for what must not be lost, such as new tokens.
+async fn attend<F: Future>(reception: &Reception, work: Pin<&mut F>) -> F::Output {
+    let outcome = reception.attend(work).await;
+    reception.attend(pin!(runtime::await_tasks())).await;
+    outcome
 }
 
 fn receive(request: &Request, config: Option<&Config>) -> Result<(Head, Connection, Reception), Problem> {

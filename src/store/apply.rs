@@ -114,14 +114,19 @@ impl<H: Driver> Store<H> {
     async fn start_with(&self, update: &Update, by: &Requester<'_>) -> Result<Applied, Error> {
         let fresh = &SessionId::random();
         let situation = Situation { seen: None, current: None, fresh, now: time::now(), config: &self.config };
-        let Some(session) = decide(update, &situation)?.next else {
+        let Some(mut session) = decide(update, &situation)?.next else {
             return Ok(Applied::default());
         };
-        match self.start(session, by).await? {
-            None if update.must_be_kept() => Err(Refusal::Ended.into()),
-            None => Ok(Applied::default()),
-            session => Ok(Applied { session, cookie: Cookie::Set, late: Vec::new() }),
+        if self.start(&mut session, by).await? {
+            return Ok(Applied { session: Some(session.stored()), cookie: Cookie::Set, late: Vec::new() });
         }
+        let Some(resumed) = Box::pin(self.resume(by)).await? else {
+            return if update.must_be_kept() { Err(Refusal::Ended.into()) } else { Ok(Applied::default()) };
+        };
+        let mut applied = Box::pin(self.apply(update, &Requester { seen: Some(&resumed), ..*by })).await?;
+        let holds_id = applied.session.as_ref().is_some_and(|session| by.offered.contains(&session.id));
+        applied.cookie = if holds_id { Cookie::Keep } else { Cookie::Set };
+        Ok(applied)
     }
 
     fn plan(&self, decision: &mut Decision, current: Option<&Session>, visit: &Visit, attempt: i64) -> Vec<Plan> {
@@ -181,7 +186,11 @@ impl<H: Driver> Store<H> {
 
     /// Starts an empty session, unless the request is a straggler.
     pub async fn create(&self, by: &Requester<'_>) -> Loaded {
-        self.start(Session::new(SessionId::random(), time::now(), &self.config), by).await
+        let mut session = Session::new(SessionId::random(), time::now(), &self.config);
+        match self.start(&mut session, by).await? {
+            true => Ok(Some(session.stored())),
+            false => self.resume(by).await,
+        }
     }
 
     /// Ends a session, following a change of id. False if it had ended or passed to another user.

@@ -6,21 +6,18 @@
 use std::collections::BTreeMap;
 
 use super::read::{fields, whole_hash};
-use super::{Error, Memo, Store};
+use super::{Error, Store};
 use crate::config::{ENCODINGS, LAYOUTS, Layout, StoreConfig};
 use crate::layout::keys::Keys;
 use crate::layout::plan::Command;
 use crate::redis::{Driver, Value};
 use crate::session::{Session, SessionId, attribute};
-use crate::time::{MINUTE, Millis};
 use crate::{args, log};
 
 const SCANS_A_NODE: usize = 20;
 /// So that the edge's own sessions can't crowd out those of a Spring app that it is missing.
 const SESSIONS_A_NAMESPACE: usize = 300;
 const MAX_NAMESPACES: usize = 10;
-/// How long all replicas keep quiet about a mismatch that one has logged.
-const QUIET_FOR: Millis = 10 * MINUTE;
 
 /// A live session.
 pub struct Sampled {
@@ -67,12 +64,6 @@ impl<H: Driver> Store<H> {
         };
         log::warn("spring-differs", cause);
         Ok(())
-    }
-
-    /// Instances on Spin don't live long, so Redis remembers what has been said.
-    async fn is_first_to_say(&self, news: &str) -> bool {
-        let memo = Memo { kind: "said", name: &format!("{} {news}", self.config.store.layout.name()) };
-        self.claim_memo(memo, QUIET_FOR).await.unwrap_or(false)
     }
 
     /// A bounded sample of the live sessions in Redis, by namespace, be that ours or not.

@@ -1,4 +1,4 @@
-//! Sessions that were logged in at a provider: their refreshed tokens, and the provider's logout.
+//! Sessions that were logged in at a provider: their rechecks, and the provider's logout.
 
 use super::{ATTEMPTS, Error, Loaded, Store};
 use crate::redis::Driver;
@@ -12,23 +12,38 @@ use crate::time::{self, Millis, SECOND};
 const LOGOUT_TIME: Millis = 2 * SECOND;
 
 impl<H: Driver> Store<H> {
-    /// Stores `new` unless a login has replaced `old` meanwhile, and gives the session as it then is.
-    pub async fn replace_grant(&self, seen: &Session, old: &Grant, new: &Grant) -> Loaded {
+    /// Stores `new`, with the `roles` of a provider that has confirmed it. Does nothing if the session has ended,
+    /// or a login has replaced `old` meanwhile.
+    pub async fn replace_grant(
+        &self,
+        seen: &Session,
+        old: &Grant,
+        new: &Grant,
+        roles: Option<&[String]>,
+    ) -> Result<(), Error> {
         for attempt in 0..ATTEMPTS {
             self.back_off(attempt).await;
-            let current = match self.follow(seen).await? {
-                Some(current) if current.grant().as_ref() == Some(old) => current,
-                other => return Ok(other),
+            let Some(current) = self.holder_of(seen, old).await? else {
+                return Ok(());
             };
             let (planner, mut next) = (self.planner(), current.clone());
-            next.set_grant(new);
+            match roles {
+                Some(roles) => next.renew_login(new, roles, &self.config.store)?,
+                None => next.set_grant(new),
+            }
             let mut plan = planner.change(&current, &mut next);
             planner.require(&mut plan, &current, GRANT);
             if self.commit(plan).await?.is_done() {
-                return Ok(Some(next.stored()));
+                return Ok(());
             }
         }
         Err(Error::Contended)
+    }
+
+    /// The session as it is now, if it still has that grant's tokens.
+    pub async fn holder_of(&self, seen: &Session, grant: &Grant) -> Loaded {
+        let current = self.follow(seen).await?;
+        Ok(current.filter(|current| current.grant().is_some_and(|held| held.sealed == grant.sealed)))
     }
 
     /// Ends the sessions that have this mark.

@@ -202,7 +202,9 @@ impl<H: Driver> Store<H> {
     /// The session that a request saw, as it is now and under whichever id.
     pub async fn follow(&self, seen: &Session) -> Loaded {
         match self.track_if_live(self.hash(&seen.id).await?).await? {
-            None if seen.is_adopted => self.find(&seen.handle).await,
+            Some(found) if found.handle == seen.handle => Ok(Some(found)),
+            // An id that was replaced may name another session by now.
+            found if seen.is_adopted => Ok(self.find(&seen.handle).await?.or(found)),
             found => Ok(found),
         }
     }
@@ -212,10 +214,13 @@ impl<H: Driver> Store<H> {
         let live = |hash: Hash| hash.ok()?.filter(|session| self.is_live(session));
         let ids: Vec<_> = known.iter().map(|(id, _)| id.clone()).collect();
         let found: Vec<_> = self.hashes(&ids).await?.into_iter().map(live).collect();
-        let missing = known.iter().zip(&found).filter(|(_, found)| found.is_none());
+        let missing = known
+            .iter()
+            .zip(&found)
+            .filter(|((_, handle), found)| found.as_ref().is_none_or(|found| found.handle != *handle));
         let missing: Vec<_> = missing.map(|((_, handle), _)| handle.clone()).collect();
         let moved = self.entries(&missing).await?.into_iter();
         let moved: BTreeMap<_, _> = moved.filter_map(|entry| Some((entry.record.handle, live(entry.hash)?))).collect();
-        Ok(known.iter().zip(found).map(|((_, handle), found)| found.or_else(|| moved.get(handle).cloned())).collect())
+        Ok(known.iter().zip(found).map(|((_, handle), found)| moved.get(handle).cloned().or(found)).collect())
     }
 }

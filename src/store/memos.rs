@@ -4,7 +4,10 @@ use super::{Error, Store};
 use crate::args;
 use crate::layout::plan::Command;
 use crate::redis::{Driver, Value};
-use crate::time::Millis;
+use crate::time::{MINUTE, Millis};
+
+/// How long all replicas keep quiet about what one has logged.
+const QUIET_FOR: Millis = 10 * MINUTE;
 
 /// Names one. The key has only a digest of `name`, which may therefore be any text.
 #[derive(Clone, Copy)]
@@ -35,6 +38,18 @@ impl<H: Driver> Store<H> {
         let reply = self.send(self.on_memo("SET", memo, args![own, "NX", "PX", kept.to_string()])).await?;
         // A call whose connection broke is sent again, and then finds its own claim.
         Ok(reply != [Value::Nil] || self.memo(memo).await? == Some(own))
+    }
+
+    /// How long it is still kept.
+    pub async fn memo_time_left(&self, memo: Memo<'_>) -> Result<Option<Millis>, Error> {
+        let reply = self.read_one(self.on_memo("PTTL", memo, args![])).await?;
+        Ok(reply.first().and_then(Value::int).filter(|left| *left >= 0))
+    }
+
+    /// Whether no replica has logged this lately. Instances on Spin don't live long, so Redis remembers it.
+    pub async fn is_first_to_say(&self, news: &str) -> bool {
+        let memo = Memo { kind: "said", name: &format!("{} {news}", self.config.store.layout.name()) };
+        self.claim_memo(memo, QUIET_FOR).await.unwrap_or(false)
     }
 
     /// Removes it.

@@ -2,7 +2,8 @@
 //!
 //! It may be a *straggler*, sent before the new id reached the browser. That must not start a session,
 //! whose cookie would overwrite the new one. Or the answer with the new id was lost, and then the
-//! browser needs a session. Neither learns the new id, unless it logs in as that session's user.
+//! browser needs a session. That answer may also be merely slow, so the session goes on, empty, under
+//! the old id, and sets no cookie. Neither learns the new id, unless it logs in as that session's user.
 
 use super::{Error, Loaded, Requester, Store, Visit};
 use crate::args;
@@ -55,25 +56,46 @@ impl<H: Driver> Store<H> {
         Ok(())
     }
 
-    /// Stores a new session for a request that had none. None for a straggler.
-    pub(super) async fn start(&self, mut session: Session, by: &Requester<'_>) -> Loaded {
+    /// Stores a new session for a request that had none. False if the request's id has just been replaced.
+    pub(super) async fn start(&self, session: &mut Session, by: &Requester<'_>) -> Result<bool, Error> {
         let planner = self.planner();
-        Visit { extends: true, ..by.visit.clone() }.leave_on(&mut session, &planner);
-        let mut plan = planner.create(&mut session);
+        Visit { extends: true, ..by.visit.clone() }.leave_on(session, &planner);
+        let mut plan = planner.create(session);
         plan.guard.extend(by.offered.iter().map(|id| Condition::Missing.on(&self.keys.moved(id))));
-        let is_stored = self.commit_once(vec![plan]).await?.is_done()
-            || (Box::pin(self.lost_its_answer(by)).await?
-                && self.commit_once(vec![planner.create(&mut session)]).await?.is_done());
-        Ok(is_stored.then(|| session.stored()))
+        Ok(self.commit_once(vec![plan]).await?.is_done())
     }
 
-    async fn lost_its_answer(&self, by: &Requester<'_>) -> Result<bool, Error> {
-        for moved in self.moves(by.offered).await? {
+    /// For a request whose id has just been replaced: a session under that id. None for a straggler.
+    pub(super) async fn resume(&self, by: &Requester<'_>) -> Loaded {
+        let moves = self.moves(by.offered).await?;
+        for moved in &moves {
             let is_unused = |new: Session| new.previous_id().is_some_and(|(old, _)| old == *moved.from);
             if by.arrived < moved.at + LOST_AFTER || !self.hash(&moved.to).await?.is_some_and(is_unused) {
-                return Ok(false);
+                return Ok(None);
             }
         }
-        Ok(true)
+        let id = moves.first().map_or_else(SessionId::random, |moved| moved.from.clone());
+        self.store_under_old_id(Session::new(id, time::now(), &self.config), by.visit, None).await
+    }
+
+    /// Stores a new session in place of what a change of id has left under its id, if the `successor` is still as
+    /// it was. Where another request has done so first, gives that one's session.
+    pub(super) async fn store_under_old_id(
+        &self,
+        mut session: Session,
+        visit: &Visit,
+        successor: Option<&Session>,
+    ) -> Loaded {
+        let left = self.hash(&session.id).await?;
+        if !left.as_ref().is_some_and(|left| self.is_live(left)) {
+            let planner = self.planner();
+            Visit { extends: true, ..visit.clone() }.leave_on(&mut session, &planner);
+            let mut plan = planner.create_over(left.as_ref(), &mut session);
+            successor.into_iter().for_each(|successor| planner.guard(&mut plan, successor, &[], None));
+            if self.commit_once(vec![plan]).await?.is_done() {
+                return Ok(Some(session.stored()));
+            }
+        }
+        self.track_if_live(self.hash(&session.id).await?).await
     }
 }

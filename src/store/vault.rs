@@ -29,9 +29,9 @@ impl<H: Driver> Store<H> {
     /// For an id that a kept cookie has changed: the session as it was, if it still lives under the
     /// same login. It tells the id's holder nothing that they could not see before.
     ///
-    /// If the new id has never been shown, the answer that carried it was lost. With a `visit` that
-    /// may start a session, the old state then goes on as a session of its own, under a third id.
-    /// The handle is that of the original in either case.
+    /// If the new id has never been shown, the answer that carried it was lost, or is very slow. With a
+    /// `visit` that may start a session, the old state then goes on as a session of its own. That keeps the
+    /// old id, so that no cookie overwrites the new one. The handle is that of the original in either case.
     pub async fn load_copy(&self, id: &SessionId, visit: Option<&Visit>) -> Result<Option<(Handle, Session)>, Error> {
         let reply = self.read_one(whole_hash(&self.keys.copy(id))).await?;
         let Ok(Some(mut copy)) = self.parse(id, fields(reply)) else {
@@ -42,23 +42,18 @@ impl<H: Driver> Store<H> {
             return Ok(None);
         };
         copy.drop_cookies(|kept| successor.bytes(&kept.field()).is_none());
+        copy.take_login_from(&successor);
         copy.is_copy = true;
 
-        let planner = self.planner();
-        let was_lost = successor.previous_id().is_some_and(|(old, at)| old == *id && at + STRAGGLERS_FOR < planner.now);
+        let was_lost = successor.previous_id().is_some_and(|(old, at)| old == *id && at + STRAGGLERS_FOR < time::now());
         if let Some(visit) = visit.filter(|_| was_lost) {
-            // A fork has a new id and a new handle, so a search that is under way could miss it.
+            // A fork has a new handle, so a search that is under way could miss it.
             if !self.under_orders(vec![successor.clone()]).await?.is_empty() {
                 return Ok(None);
             }
-            let mut fork = copy.fork(SessionId::random());
-            fork.set_previous_id(id, planner.now);
-            visit.leave_on(&mut fork, &planner);
-            let mut plan = planner.create(&mut fork);
-            planner.guard(&mut plan, &successor, &[], None);
-            match self.commit_once(vec![plan]).await {
-                Ok(outcome) if outcome.is_done() => return Ok(Some((successor.handle, fork.stored()))),
-                Err(error) if !error.is_refusal() => return Err(error.into()),
+            match self.store_under_old_id(copy.fork(id.clone()), visit, Some(&successor)).await {
+                Ok(Some(fork)) => return Ok(Some((successor.handle, fork))),
+                Err(error) if !error.is_refused_write() => return Err(error),
                 _ => {}
             }
         }

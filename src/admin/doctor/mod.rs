@@ -7,7 +7,7 @@ use futures::future::join_all;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::config::{Route, Routes, Url};
+use crate::config::Url;
 use crate::events::{webhook, with_key_events};
 use crate::host::{Host, SendError};
 use crate::problem::Problem;
@@ -55,7 +55,6 @@ pub async fn examine<H: Host>(store: &Store<H>) -> Value {
     if let Err(problem) = examine_redis(store, &mut report).await {
         report.add("redis", (Status::Error, problem.to_string()));
     }
-    open_doors(&store.config.routes).for_each(|finding| _ = report.add("routes", finding));
     for finding in join_all(store.config.routes.origins().into_iter().map(origin::<H>)).await {
         report.add("origin", finding);
     }
@@ -133,23 +132,6 @@ fn deliveries<H: Host>(store: &Store<H>, figures: &Figures) -> (Status, String) 
         );
     }
     (if failing + failed + dropped > 0 || is_stalled { Status::Warning } else { Status::Ok }, message)
-}
-
-/// A guard on one host or stripped prefix is no use if every other request reaches the same app with none.
-fn open_doors(routes: &Routes) -> impl Iterator<Item = (Status, String)> {
-    let is_narrow = |route: &&Route| route.require_login && (route.host.is_some() || route.strip_prefix);
-    let rest = routes.choose("", "GET", &[""; 0]);
-    let exposed = routes
-        .iter()
-        .filter(is_narrow)
-        .filter(|route| !rest.require_login && rest.origin.is_some() && route.origin == rest.origin);
-    exposed.map(|route| {
-        let advice = "give that route an origin of its own, and leave the variable origin empty";
-        (
-            Status::Warning,
-            format!("other requests reach the origin of the route \"{}\" with no login: {advice}", route.name),
-        )
-    })
 }
 
 async fn clock<H: Host>(store: &Store<H>, node: &str) -> (Status, String) {

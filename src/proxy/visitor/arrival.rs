@@ -4,10 +4,9 @@ use std::rc::Rc;
 
 use http::Method;
 
-use super::{Absence, Token, Visitor, visit};
+use super::{Absence, Visitor, visit};
 use crate::config::{CsrfToken, SessionUse};
 use crate::host::Host;
-use crate::oidc::{Client, refresh};
 use crate::problem::{Kind, Problem};
 use crate::proxy::carrier::{self, LATE, STILL_OPEN};
 use crate::proxy::{Exchange, Next, guard};
@@ -17,15 +16,36 @@ use crate::store::{self, Requester, Store};
 use crate::{log, time, trace};
 
 impl Visitor {
-    /// Loads the session that the request's id names, or starts one where the settings say so.
+    /// Loads the session that the request's id names, and checks its login, as far as the route needs either.
     pub(in crate::proxy) async fn identify<H: Host>(
         store: &Rc<Store<H>>,
         exchange: &Exchange<'_>,
     ) -> Result<Self, Problem> {
-        let mut visitor = Self::default();
-        if exchange.route.session == SessionUse::Off || guard::lets_preflight_pass(exchange) {
-            return Ok(visitor);
+        let needs_session =
+            exchange.route.session != SessionUse::Off || exchange.guards().any(|route| route.require_login);
+        if !needs_session || guard::lets_preflight_pass(exchange) {
+            return Ok(Self::default());
         }
+        let mut visitor = Self::load(store, exchange).await?;
+        visitor.check_login(store, exchange).await;
+        Ok(visitor)
+    }
+
+    /// For the edge's own routes, where an outage must not look like a logout, whatever `store.on_error` says.
+    pub(in crate::proxy) async fn load_surely<H: Host>(
+        store: &Rc<Store<H>>,
+        exchange: &Exchange<'_>,
+    ) -> Result<Self, Problem> {
+        let visitor = Self::load(store, exchange).await?;
+        match visitor.absence {
+            Absence::Unavailable => Err(Kind::StoreUnavailable.because("the session could not be loaded")),
+            _ => Ok(visitor),
+        }
+    }
+
+    /// Loads the session, or starts one where the settings say so.
+    async fn load<H: Host>(store: &Rc<Store<H>>, exchange: &Exchange<'_>) -> Result<Self, Problem> {
+        let mut visitor = Self::default();
         match visitor.find(store, exchange).await.map_err(Problem::from) {
             Ok(session) => visitor.session = session.map(Rc::new),
             Err(problem) if problem.kind == Kind::StoreUnavailable && store.config.store.anonymous_on_error => {
@@ -68,9 +88,6 @@ impl Visitor {
             session = Box::pin(self.open_vault(store, exchange, session, may_create)).await?;
             offer = offer.or(offers.first().filter(|_| session.is_some()));
         }
-        if !config.providers.is_empty() {
-            session = self.tend_grant(store, exchange, session).await?;
-        }
         (self.had_session, self.form) = (session.is_some(), offer.map(|offer| offer.form.clone()));
 
         if session.is_none() && config.session.create_always && may_create {
@@ -83,7 +100,8 @@ impl Visitor {
                 }
                 created => created?,
             };
-            self.cookie = if session.is_some() { Cookie::Set } else { Cookie::Keep };
+            let is_new = session.as_ref().is_some_and(|session| !self.offered.contains(&session.id));
+            self.cookie = if is_new { Cookie::Set } else { Cookie::Keep };
         }
         match session {
             Some(session) if config.context.csrf != CsrfToken::Off && !session.is_copy => {
@@ -91,31 +109,6 @@ impl Visitor {
             }
             session => Ok(session),
         }
-    }
-
-    /// Refreshes the provider's tokens if they are due, and finds the one to relay.
-    async fn tend_grant<H: Host>(
-        &mut self,
-        store: &Store<H>,
-        exchange: &Exchange<'_>,
-        session: Option<Session>,
-    ) -> store::Loaded {
-        let route = exchange.route;
-        let session = match session {
-            Some(session) if session.grant().as_ref().is_some_and(refresh::is_due) => {
-                Box::pin(refresh::freshen(store, session, route.relay_token)).await?
-            }
-            session => session,
-        };
-        let grant = session.as_ref().filter(|_| route.relay_token).and_then(Session::grant);
-        if let Some(grant) = grant.filter(|grant| Some(&grant.provider) == route.login_provider.as_ref()) {
-            self.token = match Client::new(store, &grant.provider).ok().and_then(|client| client.access_token(&grant)) {
-                Some(token) if grant.is_valid(time::now()) => Token::Valid(token),
-                Some(_) if grant.refresh_at.is_some() => Token::NotRefreshed,
-                _ => Token::None,
-            };
-        }
-        Ok(session)
     }
 
     /// Finds what an id that the vault has replaced may still see, and the late changes that count.
@@ -134,9 +127,6 @@ impl Visitor {
             },
             (None, None) => return Ok(None),
         };
-        if !self.offered.contains(&session.id) {
-            self.cookie = Cookie::Set;
-        }
         let session = self.tidy_vault(store, exchange, session).await?;
 
         let cookies = carrier::own_cookies(&exchange.request.headers, &exchange.config.cookie);
@@ -150,8 +140,7 @@ impl Visitor {
         Ok(Some(session))
     }
 
-    /// Records that the browser holds the session's new id, and drops the cookies that a browser
-    /// would have dropped since the last request.
+    /// Drops the cookies that a browser would have dropped since the last request.
     async fn tidy_vault<H: Host>(
         &mut self,
         store: &Store<H>,
@@ -159,9 +148,6 @@ impl Visitor {
         session: Session,
     ) -> Result<Session, store::Error> {
         let mut next = session.clone();
-        if self.cookie == Cookie::Keep {
-            next.forget_previous_id();
-        }
         let config = &exchange.config.cookie;
         let mut was_closed = false;
         if let Some(limit) = session.ordinary_idle_limit() {
@@ -179,7 +165,7 @@ impl Visitor {
                 outcome => outcome?,
             },
         };
-        if was_closed && is_stored && self.cookie == Cookie::Keep {
+        if was_closed && is_stored {
             self.other_cookies.push(carrier::cookie_line(exchange, STILL_OPEN, "1", None));
         }
         // What could not be stored is a view like a copy: a touch would bring the dropped cookies back.

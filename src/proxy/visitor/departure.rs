@@ -5,7 +5,7 @@ use std::rc::Rc;
 use http::StatusCode;
 
 use super::{Absence, Visitor, visit};
-use crate::config::{Member, SessionUse};
+use crate::config::SessionUse;
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
 use crate::proxy::carrier::{self, LATE};
@@ -14,9 +14,9 @@ use crate::proxy::{Exchange, vault};
 use crate::session::Session;
 use crate::session::attribute::{SECURITY_CONTEXT, VAULT};
 use crate::session::decision::{Cookie, Refusal};
-use crate::session::update::{self, Rules, Update};
+use crate::session::update::{self, Rules, Step, Update};
 use crate::store::{self, Requester, Store, SyncOptions};
-use crate::{events, time};
+use crate::{events, log, time};
 
 impl Visitor {
     /// `omitted` names the attributes that the origin could not be shown.
@@ -28,12 +28,17 @@ impl Visitor {
         status: StatusCode,
         omitted: &[String],
     ) -> Result<(), Problem> {
+        if instructions.lost_id_line && exchange.route.hide_id {
+            Box::pin(explain_dropped_cookie(store, exchange)).await;
+        }
         if !instructions.id_lines.is_empty() {
+            let was_logged_in = self.is_logged_in();
             self.origins_id_lines = instructions.id_lines;
             // Spring has stored its change, so its cookie must reach the browser whatever fails.
             if let Err(error) = Box::pin(self.follow_origins_id(store, exchange)).await {
                 error.log();
             }
+            self.has_logged_out = was_logged_in && !self.is_logged_in();
         }
         let session = self.session.as_deref();
         let mut update = parse(exchange, &instructions.updates, omitted)?;
@@ -46,6 +51,7 @@ impl Visitor {
         }
         if !update.is_empty() {
             Box::pin(self.apply(store, exchange, &update)).await?;
+            self.has_logged_out |= update.has(|step| matches!(step, Step::Logout));
         }
         if self.cookie != Cookie::Keep && !update.is_empty() || redeems && self.redeemed.is_empty() {
             let clear = |suffix: &String| carrier::cookie_line(exchange, suffix, "", Some(0));
@@ -65,7 +71,7 @@ impl Visitor {
             return Err(Kind::StoreUnavailable.because("the session could not be loaded, so it can't be changed"));
         }
         let by = Requester {
-            seen: self.session.as_deref(),
+            seen: self.session.as_deref().or(self.lapsed.as_deref().filter(|_| update.login_or_logout().is_some())),
             offered: &self.offered,
             arrived: exchange.arrived,
             visit: &visit(exchange),
@@ -84,6 +90,8 @@ impl Visitor {
         if applied.cookie != Cookie::Keep {
             self.cookie = applied.cookie;
             self.session = applied.session.map(Rc::new);
+        } else if self.session.is_none() {
+            self.session = applied.session.filter(|session| self.offered.contains(&session.id)).map(Rc::new);
         }
         Ok(())
     }
@@ -140,10 +148,20 @@ impl Visitor {
     }
 }
 
+/// Such an origin is most often a Spring app, which would set the cookie in every answer.
+async fn explain_dropped_cookie<H: Host>(store: &Store<H>, exchange: &Exchange<'_>) {
+    if store.is_first_to_say(&format!("forward_cookie {}", exchange.route.name)).await {
+        let cause = "an origin that is not given the session's cookie tried to set it; \
+            if it is a Spring app, add forward_cookie = true to its route";
+        log::warn("session-cookie-dropped", cause);
+    }
+}
+
 fn parse(exchange: &Exchange, lines: &[Vec<u8>], omitted: &[String]) -> Result<Update, Problem> {
     let route = exchange.route;
     let rules = || Rules {
-        members: route.allow.as_deref().unwrap_or(&Member::ALL),
+        members: route.members(),
+        how_to_allow: ", or name it in this route's allow",
         attributes: route.attributes.as_deref(),
         omitted: omitted.to_vec(),
     };

@@ -1,9 +1,10 @@
 //! A request's session, from its load to the cookies that the answer must carry.
 //!
-//! `arrival` finds the session, and `departure` stores what the origin's response asks for.
+//! `arrival` finds the session, `grant` checks its login with the provider, and `departure` stores what the origin's response asks for.
 
 mod arrival;
 mod departure;
+mod grant;
 
 use std::rc::Rc;
 
@@ -12,6 +13,7 @@ use super::carrier::{self, Form};
 use super::response::IdLine;
 use crate::config::{Config, SessionUse};
 use crate::session::decision::Cookie;
+use crate::session::grant::Grant;
 use crate::session::vault::CookieChange;
 use crate::session::{Session, SessionId};
 use crate::store::Visit;
@@ -43,7 +45,15 @@ pub struct Visitor {
     /// The request came with a live session, whatever has become of that since.
     pub had_session: bool,
     pub absence: Absence,
+    /// The session, in place of `session`, if its provider has not confirmed its login for too long.
+    pub lapsed: Option<Rc<Session>>,
+    /// That of the session which the request came with.
+    pub grant: Option<Grant>,
     pub token: Token,
+    /// Only the browser can have the login checked again, and it is asking for a page.
+    pub must_visit_provider: bool,
+    /// The origin or Spring has logged the browser out.
+    pub has_logged_out: bool,
     /// What the answer does to the id.
     pub cookie: Cookie,
     /// The lines with which a Spring origin set or cleared the id itself.
@@ -62,6 +72,11 @@ pub struct Visitor {
 }
 
 impl Visitor {
+    /// One whose answer only sets these cookies.
+    pub fn with_cookies(other_cookies: Vec<String>) -> Self {
+        Self { other_cookies, ..Self::default() }
+    }
+
     /// Whether the session, as it is by now, has a login.
     pub fn is_logged_in(&self) -> bool {
         self.session.as_ref().is_some_and(|session| session.identity.logged_in)

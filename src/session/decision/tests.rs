@@ -8,7 +8,7 @@ use crate::session::vault::KeptCookie;
 /// An update's JSON, or `cookie` and `renewal` for a new value of a kept cookie with and without the user's doing.
 fn update(text: &str) -> Update {
     if !["cookie", "renewal"].contains(&text) {
-        let rules = Rules { members: &Member::ALL, attributes: None, omitted: Vec::new() };
+        let rules = Rules { members: &Member::ALL, how_to_allow: "", attributes: None, omitted: Vec::new() };
         return Update::parse(&[text.into()], rules).expect("a valid update");
     }
     let kept = KeptCookie { name: "sid".into(), value: text.into(), ..KeptCookie::default() };

@@ -1,0 +1,61 @@
+//! The provider's part in a logout that began here: token revocation (RFC 7009) and RP-Initiated Logout 1.0.
+
+use std::rc::Rc;
+
+use futures::channel::oneshot;
+
+use super::client::{Client, LEAST_AGE, SHORT_WAIT, endpoint, unavailable, with_query};
+use crate::host::Host;
+use crate::problem::Problem;
+use crate::runtime;
+use crate::session::grant::Grant;
+use crate::store::Store;
+
+impl<H: Host> Client<'_, H> {
+    /// Starts to revoke the tokens of a session that has ended. A failure is only logged.
+    pub fn revoke_beside(store: &Rc<Store<H>>, grant: Grant) -> oneshot::Receiver<()> {
+        let store = Rc::clone(store);
+        runtime::spawn_task::<H, _>(async move {
+            let work = async { Client::new(&store, &grant.provider)?.revoke(&grant).await };
+            // The tokens are gone with the session, so a slow provider is not worth holding up a logout on Spin.
+            let outcome = runtime::within::<H, _>(SHORT_WAIT, Box::pin(work)).await;
+            if let Err(problem) = outcome.unwrap_or_else(|| Err(unavailable("the provider does not answer in time"))) {
+                crate::log::warn("revocation-failed", problem);
+            }
+        })
+    }
+
+    async fn revoke(&self, grant: &Grant) -> Result<(), Problem> {
+        let is_offered = self.discovery().await?["revocation_endpoint"].is_string();
+        let Some(tokens) = self.tokens(grant).filter(|_| is_offered) else {
+            return Ok(());
+        };
+        let (token, kind) =
+            tokens.refresh.as_ref().map_or((&tokens.access, "access_token"), |token| (token, "refresh_token"));
+        match self.post("revocation_endpoint", &[("token", token), ("token_type_hint", kind)]).await?.status() {
+            status if status.is_success() => Ok(()),
+            status => Err(unavailable(format_args!("the provider answered {status}"))),
+        }
+    }
+
+    /// The ID token, which spares the user a question at the provider's logout. Some providers refuse one without it.
+    pub fn logout_hint(&self, grant: &Grant) -> Option<String> {
+        self.tokens(grant).map(|tokens| tokens.id)
+    }
+
+    /// The address of the provider's logout, if it has one. Fails if it is down, so that the user gets our page and
+    /// not the browser's. With a `hint`, which no stranger has, the provider is asked anew.
+    pub async fn logout_url(&self, hint: Option<&str>, return_to: &str) -> Result<Option<String>, Problem> {
+        let discovery = self.ping(if hint.is_some() { 0 } else { LEAST_AGE }).await?;
+        let mut parameters =
+            vec![("client_id", self.provider.client_id.as_str()), ("post_logout_redirect_uri", return_to)];
+        parameters.extend(hint.map(|hint| ("id_token_hint", hint)));
+        Ok(endpoint(&discovery, "end_session_endpoint").ok().map(|url| with_query(url, &parameters)))
+    }
+
+    /// False only if the provider is known to have no logout to send a browser to.
+    pub async fn may_offer_logout(&self) -> bool {
+        let discovery = runtime::within::<H, _>(SHORT_WAIT, self.discovery()).await.and_then(Result::ok);
+        discovery.is_none_or(|discovery| endpoint(&discovery, "end_session_endpoint").is_ok())
+    }
+}

@@ -1,0 +1,170 @@
+//! Checks a login with its provider again, once however many requests and replicas want that.
+//!
+//! A refresh token may work only once. So one request takes a lock in Redis, which also proves that Redis takes
+//! writes, and starts the check as a task of its own. [`Urgency`] says which requests wait for it.
+
+use std::rc::Rc;
+
+use super::client::{self, Client, SHORT_WAIT};
+use super::verdict::{Lost, Refresh, Verdict};
+use crate::host::Host;
+use crate::problem::Problem;
+use crate::session::grant::Grant;
+use crate::session::recheck::Urgency;
+use crate::session::{Reason, Session};
+use crate::store::{self, Loaded, Memo, Store};
+use crate::time::{self, Millis, SECOND};
+use crate::{log, runtime};
+
+/// How long the holder goes on trying to store new tokens while Redis fails.
+const KEEP_TRYING: Millis = 20 * SECOND;
+/// Longer than discovery, the refresh and the storing of its tokens together.
+const LEASE: Millis = 2 * client::TIMEOUT + KEEP_TRYING + 10 * SECOND;
+const LOOK_EVERY: Millis = 50;
+
+fn lock(session: &Session) -> Memo<'_> {
+    Memo { kind: "refresh", name: session.handle.as_str() }
+}
+
+/// Has the session's grant checked, and waits for as long as the request may. Gives the session with the latest
+/// login that could be had, or None if that has ended.
+pub async fn freshen<H: Host>(store: &Rc<Store<H>>, session: &Session, grant: &Grant, urgency: Urgency) -> Loaded {
+    let mut task = None;
+    if store.claim_memo(lock(session), LEASE).await? {
+        let (store, session, grant) = (Rc::clone(store), session.clone(), grant.clone());
+        task = Some(runtime::spawn_task::<H, _>(async move { check_locked(&store, &session, &grant).await }));
+    }
+    let wait = match urgency {
+        Urgency::Due => return Ok(Some(session.clone())),
+        Urgency::NeedsToken => client::TIMEOUT + SECOND,
+        Urgency::Overdue if task.is_some() => SHORT_WAIT,
+        // Requests that come together wait together, and those that come while the provider hangs don't.
+        Urgency::Overdue => store.memo_time_left(lock(session)).await?.map_or(0, |left| SHORT_WAIT - (LEASE - left)),
+    };
+    match task {
+        Some(task) => drop(runtime::within::<H, _>(wait, task).await),
+        None => await_unlock(store, session, time::now() + wait).await?,
+    }
+    let latest = store.follow(session).await?.filter(|latest| latest.identity.is(&grant.user));
+    // The session may have a new id by now, which this request must not learn.
+    Ok(latest.map(|latest| {
+        let mut seen = session.clone();
+        seen.take_login_from(&latest);
+        seen
+    }))
+}
+
+/// Checks the session's grant, unless another is doing so. For work that no request waits for.
+pub async fn check<H: Host>(store: &Store<H>, session: &Session, grant: &Grant) {
+    match store.claim_memo(lock(session), LEASE).await {
+        Ok(true) => check_locked(store, session, grant).await,
+        Ok(false) => {}
+        Err(error) => error.log(),
+    }
+}
+
+async fn await_unlock<H: Host>(store: &Store<H>, session: &Session, deadline: Millis) -> Result<(), store::Error> {
+    while time::now() < deadline && store.memo(lock(session)).await?.is_some() {
+        H::sleep(LOOK_EVERY).await;
+    }
+    Ok(())
+}
+
+async fn check_locked<H: Host>(store: &Store<H>, session: &Session, grant: &Grant) {
+    let work = async { Client::new(store, &grant.provider)?.check(session, grant).await };
+    Box::pin(work).await.unwrap_or_else(|problem| problem.log());
+    store.drop_memo(lock(session)).await.unwrap_or_else(|error| error.log());
+}
+
+impl<H: Host> Client<'_, H> {
+    async fn check(&self, seen: &Session, due: &Grant) -> Result<(), Problem> {
+        // Another may have made the check between this request's load and its lock.
+        let current = self.store.follow(seen).await?.filter(|current| current.grant().as_ref() == Some(due));
+        let (Some(session), Some(mut tokens)) = (current, self.tokens(due)) else {
+            return Ok(());
+        };
+        let mut grant = due.clone();
+        let verdict = match tokens.refresh {
+            None => self.judge_by_user_info(&grant, &tokens, !session.identity.roles.is_empty()).await,
+            Some(_) => match self.refresh(&mut grant, &mut tokens).await {
+                Ok(Refresh::Done { has_id_token }) => {
+                    // It stays due until its claims have been judged too.
+                    self.store_tokens(&session, due, &Grant { refresh_at: due.refresh_at, ..grant.clone() }).await?;
+                    self.judge_refreshed(&mut grant, &tokens, has_id_token).await
+                }
+                Ok(Refresh::Refused(why)) => Ok(Verdict::Refused(why)),
+                Err(problem) => Err(problem),
+            },
+        };
+        match verdict {
+            Ok(verdict) => self.apply(&session, grant, verdict).await,
+            Err(problem) => self.record_failure(&session, &grant, &problem).await,
+        }
+    }
+
+    async fn store_tokens(&self, session: &Session, old: &Grant, new: &Grant) -> Result<(), store::Error> {
+        let give_up = time::now() + KEEP_TRYING;
+        loop {
+            match self.store.replace_grant(session, old, new, None).await {
+                Err(_) if time::now() < give_up => H::sleep(5 * LOOK_EVERY).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn apply(&self, session: &Session, mut grant: Grant, verdict: Verdict) -> Result<(), Problem> {
+        let now = time::now();
+        match verdict {
+            Verdict::Refused(why) => self.end_login(session, &grant, &why).await,
+            Verdict::Confirmed(roles) => {
+                grant.confirm(&roles, now);
+                self.renew_login(session, &grant, &grant, &roles).await
+            }
+            Verdict::AskBrowser(lost) => {
+                // With its access token spent, the grant stays due, and the next page goes through the provider.
+                grant.expires = Some(now);
+                grant.confirmed_at.get_or_insert(now - self.provider.recheck_interval);
+                match lost {
+                    Lost::Nothing => {}
+                    Lost::Login => grant.confirmed_at = Some(0),
+                    Lost::Roles => {
+                        grant.roles_digest = None;
+                        return self.renew_login(session, &grant, &grant, &[]).await;
+                    }
+                }
+                Ok(self.store.replace_grant(session, &grant, &grant, None).await?)
+            }
+        }
+    }
+
+    /// Stores a confirmed grant in place of `old`. A login whose new roles can't be stored ends.
+    pub async fn renew_login(
+        &self,
+        session: &Session,
+        old: &Grant,
+        new: &Grant,
+        roles: &[String],
+    ) -> Result<(), Problem> {
+        match self.store.replace_grant(session, old, new, Some(roles)).await {
+            Err(store::Error::Refused(why)) => self.end_login(session, old, &why.to_string()).await,
+            outcome => Ok(outcome?),
+        }
+    }
+
+    /// Logs why the provider gave no answer, and pauses the checks of this grant.
+    pub async fn record_failure(&self, session: &Session, grant: &Grant, problem: &Problem) -> Result<(), Problem> {
+        problem.log();
+        let mut failed = grant.clone();
+        failed.fail(self.provider, time::now());
+        Ok(self.store.replace_grant(session, grant, &failed, None).await?)
+    }
+
+    /// Ends the session, unless a new login has replaced the grant that the provider refused.
+    pub async fn end_login(&self, session: &Session, refused: &Grant, why: &str) -> Result<(), Problem> {
+        if let Some(current) = self.store.holder_of(session, refused).await? {
+            log::warn("login-ended", why);
+            self.store.end(current, Reason::Revoked).await?;
+        }
+        Ok(())
+    }
+}
