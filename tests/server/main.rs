@@ -9,6 +9,7 @@ mod exchanges;
 mod limits;
 mod metrics;
 mod reaper;
+mod rechecks;
 mod replicas;
 mod sockets;
 mod tls;
