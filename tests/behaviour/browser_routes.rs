@@ -1,4 +1,4 @@
-//! `GET me` and `POST logout`.
+//! `me` and `logout`.
 
 use edge_support::{Request, Rig, Setup};
 use serde_json::json;
@@ -45,7 +45,9 @@ fn logout_ends_the_session_unless_another_site_asks() {
     let rig = Rig::new("session.browser_routes = true");
     let mut browser = rig.logged_in("ann");
     let (handle, old_tab) = (browser.handle(), browser.clone());
-    browser.get(LOGOUT).problem(405, "method-not-allowed");
+    let question = browser.get(LOGOUT).ok().body;
+    assert!(question.contains("logged in as ann") && question.contains(&format!(r#"method="post" action="{LOGOUT}""#)));
+    browser.send(Request::new("DELETE", LOGOUT)).problem(405, "method-not-allowed");
     for (name, value) in
         [("sec-fetch-site", "cross-site"), ("sec-fetch-site", "same-site"), ("origin", "https://other.example")]
     {

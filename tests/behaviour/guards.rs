@@ -8,7 +8,7 @@ use serde_json::json;
 static RIG: LazyLock<Rig> = LazyLock::new(|| {
     Rig::new(
         "[[route]]\nprefix = '/account'\nrequire = 'login'\nlogin_url = '/login'\n\
-         [[route]]\nprefix = '/account/help'\n\
+         [[route]]\nprefix = '/account/help'\nrequire = 'none'\n\
          [[route]]\nprefix = '/admin'\nrequire_roles = ['ROLE_USER', 'ROLE_ADMIN']\n\
          [[route]]\nprefix = '/forms'\ncsrf = true\ntrusted_origins = ['https://partner.example']\n\
          [[route]]\nprefix = '/wiki'\nuser_header = 'X-WebAuth-User'\nroles_header = 'X-WebAuth-Roles'\n\

@@ -6,7 +6,8 @@ use serde_json::json;
 #[test]
 fn no_spelling_of_a_host_gets_past_its_guard() {
     let rig = Rig::new(
-        "[[route]]\nhost = 'Admin.Example'\nrequire = 'login'\n[[route]]\nhost = '*.staff.example'\nrequire = 'login'",
+        "route = [{host = 'Admin.Example', require = 'login'}, {host = '*.staff.example', require = 'login'}, \
+        {prefix = '/', require = 'none'}]",
     );
     let status = |request: Request| request.send(rig.edge.port).status;
     for host in [
@@ -137,7 +138,8 @@ fn a_stripped_prefix_comes_back_in_redirects_and_cookies() {
 fn a_login_on_another_host_leads_back_to_a_named_host_only() {
     let guard = "require = 'login', login_url = 'https://login.example/in'";
     let rig = Rig::new(&format!(
-        "cookie.domain = 'example'\nroute = [{{host = '*.tools.example', {guard}}}, {{prefix = '/p', {guard}}}]"
+        "cookie.domain = 'example'\nroute = [{{host = '*.tools.example', {guard}}}, {{prefix = '/p', {guard}}}, \
+        {{prefix = '/', require = 'none'}}]"
     ));
     let page = |host| Request::get("/p?a=1").header("host", host).header("accept", "text/html");
     let mut browser = rig.browser();

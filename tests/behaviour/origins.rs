@@ -49,7 +49,7 @@ fn every_header_that_names_the_origins_host_or_base_path_is_mapped() {
         ("set-cookie", "a=/base; Path=/base; HttpOnly", "a=/base; Path=/; HttpOnly"),
         ("set-cookie", "a=1; path=/base/app/; Domain=127.0.0.1", "a=1; Path=/app/"),
         ("set-cookie", "a=1; Path=/basement; Domain=shop.example", "a=1; Path=/basement; Domain=shop.example"),
-        ("set-cookie", "SESSION=abc; Path=/base/", "SESSION=abc; Path=/"),
+        ("set-cookie", "SESSION=abc; Path=/base/", "SESSION=abc; Path=/; Secure"),
         ("location", "ORIGIN/base/app/x", "PUBLIC/app/x"),
         ("location", "PUBLIC/base/app/x?a", "PUBLIC/app/x?a"),
         ("location", "PUBLIC/base/other", "PUBLIC/base/other"),

@@ -28,7 +28,9 @@ fn it_says_what_happened_to_the_change_and_gives_a_way_on() {
     assert_page(&browser.send(from_shop(Request::post("/staff"))), 403, &["have access", "Nothing was changed"]);
 
     let refused = browser.send(navigation(Request::get("/").update(r#"{"set":{"edge.secret":1}}"#)));
-    assert_page(&refused, 502, &["was not kept", r#"<a href="">Try again"#]);
+    // It may be the redirect after a form whose change was stored.
+    assert_page(&refused, 502, &["may have gone through", r#"<a href="">Try again"#]);
+    assert!(!refused.body.contains("was not kept"));
     assert!(!refused.body.contains("edge.secret") && !refused.body.contains("bad-update"));
     if Mode::current() != Mode::Middleware {
         assert_page(&browser.send(navigation(Request::post("/down"))), 502, &["may or may not have been kept"]);

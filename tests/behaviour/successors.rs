@@ -114,5 +114,6 @@ fn a_session_that_is_always_made_follows_the_same_rule() {
     keep_change_fresh(&rig, &browser);
     assert_eq!(status(&browser), "unknown");
     age_change(&rig, &browser, 3100);
-    assert!(browser.get("/").ok().session_cookie().is_some());
+    let response = browser.get("/").ok();
+    assert_eq!((response.session_cookie(), &response.seen().context().unwrap()["user"]), (None, &json!(null)));
 }

@@ -82,7 +82,8 @@ fn ten_tabs_that_start_at_once_all_finish() {
     for (tab, (address, _)) in tabs.iter().enumerate() {
         let callback = visit(&provider, address, json!({"sub": "ann", "sid": "1"}));
         assert_eq!(location(browser.get(&callback)), format!("/tool/{tab}"));
-        assert_eq!(browser.get("/tool").ok().seen().header("cookie").unwrap().matches('=').count(), 1);
+        browser.get("/tool").ok();
+        assert_eq!(browser.get("/").seen().header("cookie").unwrap().matches('=').count(), 1);
     }
     assert_eq!(rig.history(&browser.handle()), ["created", "login"]);
 }

@@ -8,7 +8,8 @@ use edge_support::{Browser, Message, Provider, Request, Rig, Setup};
 use serde_json::{Value, json};
 
 const KEY: &str = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f";
-const ROUTES: &str = "[[route]]\nprefix = '/tool'\nlogin_provider = 'corp'\n\
+const ROUTES: &str = "[[route]]\nprefix = '/'\nforward_cookie = true\n\
+    [[route]]\nprefix = '/tool'\nlogin_provider = 'corp'\n\
     [[route]]\nprefix = '/api'\nlogin_provider = 'corp'\nrelay_token = true\n";
 
 /// `rules` are keys of the provider `corp`, and then any further tables.

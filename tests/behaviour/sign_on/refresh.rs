@@ -99,6 +99,7 @@ fn an_outage_ends_no_session_and_invalid_grant_does() {
 
     run_out(&rig, &browser);
     provider.state().refresh_tokens.clear();
+    browser.get("/api").problem(401, "login-required");
     browser.get("/tool").problem(401, "login-required");
     assert_eq!(rig.await_ending(&handle)["reason"], "revoked");
 }
