@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PHONE, assertFits, button, newPage, screenshot } from "./support/browser.js";
+import { allTheWayBack } from "./support/history.js";
 import { slowLink } from "./support/link.js";
 import { until } from "./support/process.js";
 import { add, cart, header, left, logIn, sessionCookie, submit, user } from "./support/shopper.js";
@@ -61,8 +62,9 @@ for (const secure of [false, true]) {
       await submit(page, "Log out");
       assert.doesNotMatch(await page.content(), /alice|× Plant|&#34;plant|"plant"}/);
       await shot(page, "logout");
-      await page.goBack();
-      assert.doesNotMatch(await page.content(), /alice/);
+      const before = await allTheWayBack(page);
+      assert.equal(before.length, 3);
+      assert.doesNotMatch(JSON.stringify(before), /alice/);
     });
 
     await t.test("after a lost login the site works again, and says what is gone", async (t) => {

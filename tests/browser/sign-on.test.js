@@ -1,55 +1,13 @@
 // examples/sign-on, and Spring's own oauth2Login, with a real provider.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import http from "node:http";
-import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { button, newPage, screenshot } from "./support/browser.js";
-import { ROOT, Server, freePort, until } from "./support/process.js";
-import { startProvider } from "./support/providers.js";
-import { Stack } from "./support/stack.js";
-
-const ALICE = "alice@example.com";
-const SHOP = join(ROOT, "examples/move-a-path/shop/target");
-const EXAMPLE = readFileSync(join(ROOT, "examples/sign-on/edge-session.toml"), "utf8");
-
-/** The provider, the file server, and a function that starts an edge with the example's settings. */
-async function start(t, options) {
-  const stack = await Stack.start((stop) => t.after(stop));
-  const [port, filesPort] = [await freePort(), await freePort()];
-  const url = `http://127.0.0.1:${port}`;
-  const provider = await startProvider(stack, url, options);
-  await stack.run(new Server(filesPort, "python3", ["-m", "http.server", "--bind", "127.0.0.1", "--directory", "docs", filesPort]));
-  const config = EXAMPLE.replace("http://localhost:9000", provider.issuer).replace(":8003", `:${filesPort}`).replace("[store]", "[store]\ntimeout = 20");
-  const more = { CLIENT_SECRETS: "company=demo-secret", ENCRYPTION_KEY: "ab".repeat(32) };
-  const addEdge = (origin, change = (same) => same, where = { port }) => stack.addEdge({ origin, config: change(config), more, ...where });
-  return { stack, provider, url, addEdge };
-}
-
-async function startShop(stack, classpath, properties = []) {
-  const port = await freePort();
-  const java = ["-XX:TieredStopAtLevel=1", "-cp", `${SHOP}/classes:${readFileSync(join(SHOP, classpath), "utf8")}`, "shop.Shop"];
-  const all = [`server.port=${port}`, `spring.data.redis.port=${stack.redis.port}`, ...properties];
-  return stack.run(new Server(port, "java", [...java, ...all.map((property) => `--${property}`)]));
-}
-
-/** oidc-provider's pages ask for a font from the internet. */
-async function newBrowser(t) {
-  const page = await newPage(t);
-  await page.context().route("https://**", (route) => route.abort());
-  return page;
-}
-
-async function loggedIn(t, provider, address, name = ALICE) {
-  const page = await newBrowser(t);
-  await page.goto(address);
-  await provider.logIn(page, name);
-  return page;
-}
-
-const sessions = async (stack, edge) => (await stack.admin(edge, "sessions")).sessions.filter((session) => session.user);
+import { until } from "./support/process.js";
+import { ALICE, OUTSIDER } from "./support/providers.js";
+import { loggedIn, sessions, start, startShop } from "./support/sign-on.js";
 
 test("a tool and a Spring app share a sign-on, and a logout at the provider ends both", async (t) => {
   const { stack, provider, url, addEdge } = await start(t);
@@ -80,12 +38,11 @@ test("a tool and a Spring app share a sign-on, and a logout at the provider ends
 
   await elsewhere.evaluate(() => document.body.appendChild(Object.assign(document.createElement("form"), { method: "post", action: "/.edge-session/logout" })).submit());
   await provider.confirmLogout(elsewhere);
-  await provider.logins(elsewhere).waitFor();
+  await elsewhere.getByRole("heading", { name: "You are logged out" }).waitFor();
   assert.deepEqual(await sessions(stack, edge), []);
 
-  const outsider = await loggedIn(t, provider, `${url}/cart`, "mallory@elsewhere.test");
+  const outsider = await loggedIn(t, provider, `${url}/cart`, OUTSIDER);
   await outsider.getByRole("heading", { name: "You were not logged in" }).waitFor();
-  await screenshot(outsider, "sign-on-refused");
   assert.doesNotMatch(shop.log, /Exception/);
 });
 
@@ -107,7 +64,7 @@ test("ten tabs all finish under a strict cookie, and a provider that is down giv
 
   await provider.server.stop();
   assert.equal((await first.reload()).status(), 200);
-  const stranger = await newBrowser(t);
+  const stranger = await newPage(t);
   await until("the edge to notice", async () => (await stranger.goto(`${url}/files/`).catch(() => sleep(500)))?.status() === 503);
   await stranger.getByRole("heading", { name: "The login service is not available right now" }).waitFor();
   await screenshot(stranger, "sign-on-down");

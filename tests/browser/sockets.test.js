@@ -19,6 +19,7 @@ async function openBehindEdge(t, program, args) {
     proxy.preserve_host = true
     [[route]]
     prefix = "/login"
+    require = "none"
     [[route]]
     prefix = "/"
     origin = "${origin.url}"

@@ -8,7 +8,7 @@ use serde_json::json;
 
 const ROUTES: &str = "store.on_error = 'anonymous'
     [[route]]\nprefix = '/tool'\nrequire = 'login'\nlogin_url = '/login'\nuser_header = 'X-User'\nroles_header = 'X-Roles'
-    [[route]]\nhost = 'admin.example'\nrequire_any_role = ['ROLE_ADMIN']
+    [[route]]\nhost = 'admin.example'\nrequire_any_role = ['ROLE_ADMIN']\norigin = 'http://admin.internal'
     [[route]]\nprefix = '/reviews'\nattributes = ['drafts']";
 
 fn recipe(language: &str, rig: &Rig, port: u16) -> String {
@@ -33,10 +33,10 @@ fn nginx(rig: &Rig, port: u16, directory: &Path) -> Command {
     command
 }
 
-fn caddy(rig: &Rig, port: u16, directory: &Path) -> Command {
+fn caddy(program: &str, rig: &Rig, port: u16, directory: &Path) -> Command {
     let config = "{\n\tadmin off\n\tdefault_bind 127.0.0.1\n}\n".to_owned() + &recipe("caddyfile", rig, port);
     std::fs::write(directory.join("Caddyfile"), config).unwrap();
-    let mut command = Command::new("target/gateways/bin/caddy");
+    let mut command = Command::new(program);
     command.args(["run", "--config"]).arg(directory.join("Caddyfile")).env("HOME", directory);
     command
 }
@@ -80,7 +80,9 @@ fn through(gateway: fn(&Rig, u16, &Path) -> Command, carries_sockets: bool) {
 
 fn guards_and_tells(mut user: Browser) {
     let mut stranger = Browser::new(user.port);
-    assert_eq!(stranger.get("/").ok().seen().header("edge-session-status"), Some("none"));
+    let seen = stranger.get("/").ok().seen();
+    assert_eq!(seen.header("edge-session-status"), Some("none"));
+    assert_eq!(["edge-session", "x-user", "x-roles", "cookie"].map(|name| seen.header(name)), [None; 4]);
     assert_eq!([stranger.get("/tool").status, stranger.send(Request::post("/tool").body("a=1")).status], [401; 2]);
     let sent = stranger.send(Request::get("/tool/a?b=1").header("accept", "text/html"));
     assert!(
@@ -98,7 +100,7 @@ fn guards_and_tells(mut user: Browser) {
     let seen = response.seen();
     assert_eq!((response.header("edge-session-update"), &*seen.body), (None, "order"));
     let told = ["x-user", "x-roles", "edge-session-secret", "edge-session-gateway"].map(|name| seen.header(name));
-    assert_eq!(told, [Some("ann"), Some("A,B"), Some("s3cret"), None]);
+    assert_eq!((told, seen.header("edge-session-status")), ([Some("ann"), Some("A,B"), Some("s3cret"), None], None));
     assert!(seen.header("edge-session").unwrap().len() > 5900 && seen.header("cookie").unwrap().contains("SESSION="));
     let limited = user.get("/reviews").ok().seen();
     assert_eq!(
@@ -160,7 +162,13 @@ fn nginx_asks_the_edge() {
 
 #[test]
 fn caddy_asks_the_edge() {
-    through(caddy, true);
+    through(|rig, port, directory| caddy("target/gateways/bin/caddy", rig, port, directory), true);
+}
+
+/// Before 2.9, Caddy copies a header that the answer lacks as the text of its placeholder.
+#[test]
+fn debians_caddy_asks_the_edge() {
+    through(|rig, port, directory| caddy("caddy", rig, port, directory), true);
 }
 
 #[test]

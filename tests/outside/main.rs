@@ -6,5 +6,6 @@
 mod apps;
 mod formats;
 mod gateways;
+mod manual;
 
 const PYTHON: &str = "target/venv/outside/bin/python";

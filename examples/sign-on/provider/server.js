@@ -1,8 +1,20 @@
-// Stands in for a company's provider. Any name and any password log in.
+// Stands in for a company's provider. Any name and any password log in, and groups.json has the groups.
 import { generateKeyPairSync, randomBytes } from "node:crypto";
+import { readFileSync } from "node:fs";
 import Provider from "oidc-provider";
 
 const { PORT = "9000", EDGE_URL = "http://127.0.0.1:3000", TOKEN_SECONDS = "300", ALGORITHM = "RS256" } = process.env;
+const GROUPS_FILE = process.env.GROUPS_FILE ?? new URL("groups.json", import.meta.url);
+
+/**
+ * The file is read each time, so that a change in it counts at once.
+ * @param {string} name
+ * @returns {import("oidc-provider").AccountClaims}
+ */
+function claimsOf(name) {
+  const email = name.includes("@") ? name : `${name}@example.com`;
+  return { sub: name, email, email_verified: true, groups: JSON.parse(readFileSync(GROUPS_FILE, "utf8"))[email] ?? [] };
+}
 
 /**
  * A client whose logouts go to the edge.
@@ -33,10 +45,7 @@ const provider = new Provider(`http://localhost:${PORT}`, {
   jwks: { keys: keys.map((pair) => pair.privateKey.export({ format: "jwk" })) },
   cookies: { keys: [randomBytes(32).toString("hex")] },
   claims: { email: ["email", "email_verified"], profile: ["groups"] },
-  findAccount: (_, name) => ({
-    accountId: name,
-    claims: () => ({ sub: name, email: name.includes("@") ? name : `${name}@example.com`, email_verified: true, groups: ["ROLE_STAFF"] }),
-  }),
+  findAccount: (_, name) => ({ accountId: name, claims: () => claimsOf(name) }),
   features: { backchannelLogout: { enabled: true }, revocation: { enabled: true } },
   issueRefreshToken: () => true,
   rotateRefreshToken: true,

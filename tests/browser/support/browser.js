@@ -12,7 +12,13 @@ export const ODD_NAME = `<img src=x onerror=alert(1)>/*?[a]#%2F\\"'&amp; 🦀`;
 const onPath = (name) => process.env.PATH.split(delimiter).map((directory) => join(directory, name));
 const executablePath = process.env.CHROMIUM ?? ["chromium", "chromium-browser", "google-chrome"].flatMap(onPath).find(existsSync);
 assert.ok(executablePath, "put chromium on PATH, or name it in CHROMIUM");
-const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+// oidc-provider's pages ask for a font from the internet. Blocking that in Playwright would turn the HTTP cache off.
+const ONLY_THIS_MACHINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost, EXCLUDE *.localhost";
+const browser = await chromium.launch({
+  executablePath,
+  args: ["--disable-gpu", "--disable-quic", "--no-proxy-server", ONLY_THIS_MACHINE],
+  ignoreDefaultArgs: ["--disable-back-forward-cache"],
+});
 after(() => browser.close());
 
 /** A page with cookies of its own. A script error or a breach of the page's policy fails the test. */

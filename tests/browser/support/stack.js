@@ -15,14 +15,14 @@ export class Stack {
   adminToken = randomBytes(16).toString("hex");
   webhookKey = randomBytes(24);
   #servers = [];
-  #directory = mkdtempSync(join(tmpdir(), "edge-browser-"));
+  directory = mkdtempSync(join(tmpdir(), "edge-browser-"));
 
   /** `after` registers the clean-up, which also covers a start that fails halfway. */
   static async start(after) {
     const stack = new Stack();
     after(() => stack.#stop());
     const port = await freePort();
-    const args = ["--bind", "127.0.0.1", "--port", `${port}`, "--save", "", "--dir", stack.#directory];
+    const args = ["--bind", "127.0.0.1", "--port", `${port}`, "--save", "", "--dir", stack.directory];
     stack.redis = await stack.run(new Server(port, "redis-server", args));
     return stack;
   }
@@ -54,7 +54,7 @@ export class Stack {
     const [port, edgePort] = [await freePort(), await freePort()];
     const shop = new Server(port, join(ROOT, "target/debug/edge-shop"), [], {
       SHOP_PORT: `${port}`,
-      SHOP_DATA_DIR: this.#directory,
+      SHOP_DATA_DIR: this.directory,
       SHOP_EDGE_URL: `http://127.0.0.1:${edgePort}`,
       SHOP_ORIGIN_SECRET: this.originSecret,
       SHOP_ADMIN_TOKEN: this.adminToken,
@@ -85,6 +85,6 @@ export class Stack {
 
   async #stop() {
     for (const server of this.#servers.toReversed()) await server.stop();
-    rmSync(this.#directory, { recursive: true });
+    rmSync(this.directory, { recursive: true });
   }
 }

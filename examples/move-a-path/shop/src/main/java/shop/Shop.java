@@ -8,6 +8,7 @@ import java.util.ArrayList;
 import java.util.List;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
+import org.springframework.security.core.Authentication;
 import org.springframework.security.web.csrf.CsrfToken;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PostMapping;
@@ -57,6 +58,11 @@ public class Shop {
     String items = String.join(", ", cart(session));
     session.removeAttribute("cart");
     return "Spring sold " + user.getName() + ": " + items;
+  }
+
+  @GetMapping(path = "/roles", produces = "text/plain")
+  String roles(Authentication login) {
+    return "Spring Security gives " + login.getName() + " the roles " + login.getAuthorities();
   }
 
   private static List<String> cart(HttpSession session) {
