@@ -1,4 +1,4 @@
-//! The routes under `/.edge-session/`. `openapi.json` describes them.
+//! The routes under `/.edge-session/`. `openapi.json` describes them. The operator's are here, and the others in `public`.
 //!
 //! Only a bearer token opens the operator's, never a cookie. No reply holds a session id, and none holds
 //! Spring's credentials, because reserved attributes are never shown.
@@ -8,6 +8,7 @@ mod console;
 mod doctor;
 mod metrics;
 mod page;
+mod public;
 mod sessions;
 mod streams;
 mod webhooks;
@@ -26,15 +27,22 @@ use crate::layout::ledger::queries::Stream;
 use crate::message::{self, Head, Reply, With};
 use crate::oidc;
 use crate::problem::{Kind, Problem};
-use crate::proxy::gateway::{self, Dialect};
-use crate::proxy::{Connection, Edge, Next, logout, me, sign_on, signing};
+use crate::proxy::{Connection, signing};
 use crate::store::Store;
 
 /// Whether a route is for others than the operator: load balancers, origins, browsers, gateways and providers.
 /// `route` is the path after `/.edge-session`.
 pub fn is_public(route: &str) -> bool {
-    ["/health", "/ready", "/jwks.json", "/me", "/logout"].contains(&route)
-        || ["/check/", "/oidc/"].iter().any(|start| route.starts_with(start))
+    public::Route::find(&segments(route)).is_some()
+}
+
+fn segments(route: &str) -> Vec<&str> {
+    route.split('/').skip(1).collect()
+}
+
+/// A `HEAD` is answered as a `GET`.
+fn method_of(request: &Head) -> &str {
+    if request.method == "HEAD" { "GET" } else { request.method.as_str() }
 }
 
 /// `body` reads the request's body, or gives None if it is longer than the limit given.
@@ -44,67 +52,38 @@ pub async fn handle<H: Host>(
     connection: Connection,
     body: impl AsyncFnOnce(usize) -> Option<Vec<u8>>,
 ) -> Reply {
-    let route = request.uri.path().strip_prefix("/.edge-session").unwrap_or_default();
-    let reply = answer(store, request, connection, body).await.unwrap_or_else(Problem::report);
+    let path = segments(request.uri.path().strip_prefix("/.edge-session").unwrap_or_default());
+    if let Some(route) = public::Route::find(&path) {
+        return match store {
+            Ok(store) => route.answer(&store, request, connection, body).await.unwrap_or_else(Problem::report),
+            Err(problem) => problem.report(),
+        };
+    }
+    let reply = answer(store, request, &path, body).await.unwrap_or_else(Problem::report);
     // The console runs in a sandbox, so to the browser each of its calls is from another origin.
-    match !is_public(route) && (request.method == "OPTIONS" || request.headers.contains_key("authorization")) {
+    match request.method == "OPTIONS" || request.headers.contains_key("authorization") {
         true => reply.with("access-control-allow-origin", "*").with("access-control-expose-headers", "date"),
         false => reply,
     }
 }
 
+/// Answers a request for one of the operator's routes.
 async fn answer<H: Host>(
     store: Result<Rc<Store<H>>, Problem>,
     request: &Head,
-    connection: Connection,
+    path: &[&str],
     body: impl AsyncFnOnce(usize) -> Option<Vec<u8>>,
 ) -> Result<Reply, Problem> {
-    let path: Vec<_> = request.uri.path().split('/').skip(2).collect();
-    let method = if request.method == "HEAD" { "GET" } else { request.method.as_str() };
-    let store = &match (store, method, &path[..]) {
+    let method = method_of(request);
+    let store = &match (store, method, path) {
         // Under broken settings the console still opens, and its first call shows the mistake.
         (Err(_), "GET", ["console"]) => return Ok(console::page()),
         (Err(_), "OPTIONS", _) => return Ok(access::preflight()),
         (store, ..) => store?,
     };
     let variables = &store.config.variables;
-    match (method, &path[..]) {
-        ("GET", ["health"]) => {
-            check_variables(&store.config)?;
-            return Ok(message::json(&json!({"status": "ok"})));
-        }
-        (_, ["me" | "logout"]) if !store.config.session.browser_routes => {
-            return Err(Kind::NotFound.because("this route is off until session.browser_routes is set"));
-        }
-        ("GET", ["me"]) => return Box::pin(me::describe(store, request, connection)).await,
-        ("GET", ["logout"]) => return Box::pin(logout::ask(store, request, connection)).await,
-        ("POST", ["logout"]) => return Box::pin(logout::log_out(store, request, connection)).await,
-        ("GET", ["oidc", name, "login"]) => return Box::pin(sign_on::start(store, name, request, connection)).await,
-        ("GET", ["oidc", name, "callback"]) => {
-            return Box::pin(sign_on::finish(store, name, request, connection)).await;
-        }
-        ("POST", ["oidc", name, "backchannel-logout"]) => {
-            oidc::Client::new(store, name)?;
-            let form = body(oidc::backchannel::MAX_FORM_BYTES)
-                .await
-                .ok_or_else(|| Kind::BadRequest.because("the form is too large"))?;
-            return Box::pin(oidc::backchannel::obey(store, name, &form))
-                .await
-                .map(|()| message::empty(StatusCode::OK));
-        }
-        (_, ["check", dialect @ ("forward-auth" | "nginx")]) => {
-            access::authorize_gateway(variables, request)?;
-            let dialect = if *dialect == "nginx" { Dialect::Nginx } else { Dialect::ForwardAuth };
-            return Ok(gateway::check(&Edge::new(Rc::clone(store), Next::Gateway)?, request, dialect).await);
-        }
+    match (method, path) {
         ("GET", ["console", ""]) => return Ok(message::empty(StatusCode::FOUND).with("location", "../console")),
-        ("GET", ["ready"]) => return ready(store).await,
-        ("GET", ["jwks.json"]) if !variables.signing_key.is_empty() => {
-            let keys = message::json(&signing::jwks(&variables.signing_key)?);
-            return Ok(keys.with("cache-control", "public, max-age=300"));
-        }
-        // Strangers reach these on the public port too, so no answer may depend on an operator's token.
-        _ if is_public(&format!("/{}", path.join("/"))) => return refuse(&path),
         // The page holds no data, and a browser can't send a token when it navigates.
         ("GET", ["console"]) => return access::ensure_enabled(variables).map(|()| console::page()),
         ("OPTIONS", _) => return access::ensure_enabled(variables).map(|()| access::preflight()),
@@ -112,7 +91,7 @@ async fn answer<H: Host>(
         _ => access::authorize(variables, request)?,
     }
 
-    let reply = match (method, &path[..]) {
+    let reply = match (method, path) {
         ("GET" | "POST", ["sweep"]) => {
             let swept = events::sweep(store).await?;
             json!({"ended": swept.ended, "finished": swept.finished, "webhooks": webhook::deliver(store).await?})
@@ -138,24 +117,30 @@ async fn answer<H: Host>(
         ("GET", ["openapi.json"]) => {
             return Ok(message::reply(StatusCode::OK, "application/json", include_str!("openapi.json")));
         }
-        _ => return refuse(&path),
+        _ => return refuse(path),
     };
     Ok(message::json(&reply))
 }
 
 fn refuse(path: &[&str]) -> Result<Reply, Problem> {
     let allowed = match path {
-        ["sweep" | "logout"] => "GET, POST",
-        ["revoke-all"] | ["webhooks", "retry"] | ["oidc", _, "backchannel-logout"] => "POST",
-        ["oidc", _, "login" | "callback"] => "GET",
+        ["sweep"] => "GET, POST",
+        ["revoke-all"] | ["webhooks", "retry"] => "POST",
         ["sessions", _] => "GET, PATCH, DELETE",
         ["users", _, "sessions"] | ["webhooks", "failed"] => "GET, DELETE",
         ["webhooks", "pending"] | ["sessions" | "events" | "stats" | "metrics" | "doctor"] => "GET",
-        ["openapi.json" | "health" | "ready" | "console" | "me"] => "GET",
-        _ => return Err(Kind::NotFound.because("no such route; openapi.json lists them")),
+        ["openapi.json" | "console"] => "GET",
+        _ => return Err(no_such_route()),
     };
-    let problem = Kind::MethodNotAllowed.because(format_args!("this route takes {allowed}"));
-    Ok(problem.report().with("allow", allowed))
+    Ok(wrong_method(allowed))
+}
+
+fn no_such_route() -> Problem {
+    Kind::NotFound.because("no such route; openapi.json lists them")
+}
+
+fn wrong_method(allowed: &str) -> Reply {
+    Kind::MethodNotAllowed.because(format_args!("this route takes {allowed}")).report().with("allow", allowed)
 }
 
 fn decode(user: &str) -> Result<String, Problem> {
@@ -177,11 +162,4 @@ pub fn check_variables(config: &Config) -> Result<(), config::Error> {
 pub fn check_secrets(variables: &Variables) -> Result<(), config::Error> {
     access::check_tokens(variables)?;
     signing::jwks(&variables.signing_key).map(drop)
-}
-
-/// Checks every secret and writes through the script. It also starts the reaper's clock.
-async fn ready<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
-    check_variables(&store.config)?;
-    store.commit(store.planner().readiness()).await?;
-    Ok(message::json(&json!({"status": "ready"})))
 }

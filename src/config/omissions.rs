@@ -172,7 +172,8 @@ fn reach_one_page(routes: &Routes, open: (&Route, &[&str]), guarded: (&Route, &[
     let (Some(open_path), Some(guarded_path)) = (public(open), public(guarded)) else {
         return false;
     };
-    let (open, guarded) = (open.0, guarded.0);
+    let open = open.0;
+    let guarded = guarded.0;
     let wins = |route: &Route, method, path: &[String]| ptr::eq(routes.choose(host_of(route), method, path), route);
     let is_opened = |method| {
         let opens = |route: &&Route| route.states("require") && !route.require_login && route.origin == open.origin;

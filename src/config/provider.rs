@@ -37,7 +37,8 @@ impl Provider {
         for (place, one) in providers.iter().enumerate() {
             for other in &providers[..place] {
                 ensure(one.name != other.name, "two providers have the same provider.name")?;
-                let (ours, theirs) = (&one.user_prefix, &other.user_prefix);
+                let ours = &one.user_prefix;
+                let theirs = &other.user_prefix;
                 let overlap =
                     ours.is_empty() == theirs.is_empty() && (ours.starts_with(theirs) || theirs.starts_with(ours));
                 ensure(!overlap, "one provider.user_prefix starts with another, so two users could get one name")?;

@@ -152,7 +152,8 @@ impl<'a> Section<'a> {
     }
 
     pub fn count(&mut self, key: &'static str, range: RangeInclusive<usize>) -> Result<Option<usize>, Error> {
-        let (least, most) = (range.start(), range.end());
+        let least = range.start();
+        let most = range.end();
         self.take(key, format_args!("{least} to {most}"), |value| {
             let count = usize::try_from(integer(value)?).ok()?;
             range.contains(&count).then_some(count)

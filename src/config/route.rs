@@ -105,7 +105,8 @@ impl Route {
             "route.methods is empty: leave it out for all methods",
         )?;
         let is_placed = prefix.is_some() || host.is_some() || methods.is_some();
-        let (prefix, methods) = (prefix.unwrap_or_default(), methods.unwrap_or_default());
+        let prefix = prefix.unwrap_or_default();
+        let methods = methods.unwrap_or_default();
         let name = format!("{} {}/{}", methods.join(","), host.as_deref().unwrap_or_default(), prefix.join("/"));
         let origin = section.text("origin", Url::BASE, Url::base)?.or_else(|| default.origin.clone());
         let uses = [("on", SessionUse::On), ("peek", SessionUse::Peek), ("off", SessionUse::Off)];

@@ -123,13 +123,16 @@ impl Routes {
     pub fn near(&self, host: &str, segments: &[impl AsRef<str>]) -> Vec<&Route> {
         let mut found = Vec::new();
         for root in self.roots(host).chain([&self.for_any_host]) {
-            let (start, mut segments, mut node) = (found.len(), segments.iter(), Some(root));
+            let start = found.len();
+            let mut segments = segments.iter();
+            let mut node = Some(root);
             while let Some(Node { routes, below }) = node {
                 found.extend(routes.iter().map(|place| &self.listed[*place]));
-                node = segments
-                    .next()
-                    .filter(|_| !below.is_empty())
-                    .and_then(|segment| below.get(&fold(segment.as_ref())));
+                node = if below.is_empty() {
+                    None
+                } else {
+                    segments.next().and_then(|segment| below.get(&fold(segment.as_ref())))
+                };
             }
             found[start..].reverse();
         }

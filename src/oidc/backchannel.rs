@@ -20,7 +20,7 @@ const KEEP_TRYING: Millis = 25 * SECOND;
 
 /// Ends the sessions that the form's `logout_token` names. Providers don't call twice, so this goes on trying
 /// through a stall of Redis, also once the provider has stopped waiting.
-pub async fn obey<H: Host>(store: &Store<H>, provider: &str, form: &[u8]) -> Result<(), Problem> {
+pub async fn log_out<H: Host>(store: &Store<H>, provider: &str, form: &[u8]) -> Result<(), Problem> {
     let client = Client::new(store, provider)?;
     let token = form_urlencoded::parse(form).find(|(name, _)| name == "logout_token").unwrap_or_default().1;
     let give_up = time::now() + KEEP_TRYING;

@@ -171,7 +171,8 @@ impl<'a, H: Host> Client<'a, H> {
 
     /// Posts a form to one of the provider's endpoints, as its client.
     pub(super) async fn post(&self, name: &str, parameters: &[(&str, &str)]) -> Result<Response<Value>, Problem> {
-        let (discovery, id) = (self.discovery().await?, self.provider.client_id.as_str());
+        let discovery = self.discovery().await?;
+        let id = self.provider.client_id.as_str();
         let methods = discovery["token_endpoint_auth_methods_supported"].as_array();
         let takes_basic = methods.is_none_or(|methods| methods.iter().any(|method| method == "client_secret_basic"));
         let encode = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();

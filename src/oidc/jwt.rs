@@ -62,8 +62,8 @@ fn has_signed(key: &Value, algorithm: &str, message: &[u8], signature: &[u8]) ->
         return key.verify(message, &Signature::from_slice(signature).ok()?).ok();
     }
     let modulus = Some(BigUint::from_bytes_be(&member("n")?)).filter(|modulus| modulus.bits() >= MIN_RSA_BITS)?;
-    let (key, digest) =
-        (RsaPublicKey::new(modulus, BigUint::from_bytes_be(&member("e")?)).ok()?, Sha256::digest(message));
+    let key = RsaPublicKey::new(modulus, BigUint::from_bytes_be(&member("e")?)).ok()?;
+    let digest = Sha256::digest(message);
     match algorithm {
         "RS256" => key.verify(Pkcs1v15Sign::new::<Sha256>(), &digest, signature).ok(),
         _ => key.verify(Pss::new::<Sha256>(), &digest, signature).ok(),

@@ -52,8 +52,9 @@ impl<H: Host> Client<'_, H> {
     /// down gets our page and not the browser's.
     pub async fn authorization_url(&self, attempt: &Attempt, callback: &str) -> Result<String, Problem> {
         let discovery = self.discovery_within(LEAST_AGE).await?;
-        let (state, nonce, challenge) =
-            (self.keyring.seal(&purpose(callback), attempt), attempt.nonce(), attempt.challenge());
+        let state = self.keyring.seal(&purpose(callback), attempt);
+        let nonce = attempt.nonce();
+        let challenge = attempt.challenge();
         let mut parameters = vec![
             ("response_type", "code"),
             ("client_id", &self.provider.client_id),
@@ -107,7 +108,8 @@ impl<H: Host> Client<'_, H> {
             account: claims::account(&claims, self.provider).to_owned(),
             problem: Kind::LoginRefused.because(why),
         })?;
-        let (provider, user) = (self.provider.name.clone(), login.user.clone());
+        let provider = self.provider.name.clone();
+        let user = login.user.clone();
         let mut grant = Grant { provider, user, subject, auth_time, ..Grant::default() };
         self.keep_tokens(&mut grant, &tokens, &answer);
         grant.confirm(&login.roles, time::now());

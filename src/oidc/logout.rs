@@ -13,7 +13,7 @@ use crate::store::Store;
 
 impl<H: Host> Client<'_, H> {
     /// Starts to revoke the tokens of a session that has ended. A failure is only logged.
-    pub fn revoke_beside(store: &Rc<Store<H>>, grant: Grant) -> oneshot::Receiver<()> {
+    pub fn spawn_revocation(store: &Rc<Store<H>>, grant: Grant) -> oneshot::Receiver<()> {
         let store = Rc::clone(store);
         runtime::spawn_task::<H, _>(async move {
             let work = async { Client::new(&store, &grant.provider)?.revoke(&grant).await };
@@ -26,8 +26,10 @@ impl<H: Host> Client<'_, H> {
     }
 
     async fn revoke(&self, grant: &Grant) -> Result<(), Problem> {
-        let is_offered = self.discovery().await?["revocation_endpoint"].is_string();
-        let Some(tokens) = self.tokens(grant).filter(|_| is_offered) else {
+        if !self.discovery().await?["revocation_endpoint"].is_string() {
+            return Ok(());
+        }
+        let Some(tokens) = self.tokens(grant) else {
             return Ok(());
         };
         let (token, kind) =

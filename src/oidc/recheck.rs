@@ -31,7 +31,9 @@ fn lock(session: &Session) -> Memo<'_> {
 pub async fn freshen<H: Host>(store: &Rc<Store<H>>, session: &Session, grant: &Grant, urgency: Urgency) -> Loaded {
     let mut task = None;
     if store.claim_memo(lock(session), LEASE).await? {
-        let (store, session, grant) = (Rc::clone(store), session.clone(), grant.clone());
+        let store = Rc::clone(store);
+        let session = session.clone();
+        let grant = grant.clone();
         task = Some(runtime::spawn_task::<H, _>(async move { check_locked(&store, &session, &grant).await }));
     }
     let wait = match urgency {
@@ -123,7 +125,7 @@ impl<H: Host> Client<'_, H> {
             Verdict::AskBrowser(lost) => {
                 // With its access token spent, the grant stays due, and the next page goes through the provider.
                 grant.expires = Some(now);
-                grant.confirmed_at.get_or_insert(now - self.provider.recheck_interval);
+                grant.start_unchecked_time(self.provider, now);
                 match lost {
                     Lost::Nothing => {}
                     Lost::Login => grant.confirmed_at = Some(0),
@@ -157,6 +159,16 @@ impl<H: Host> Client<'_, H> {
         let mut failed = grant.clone();
         failed.fail(self.provider, time::now());
         Ok(self.store.replace_grant(session, grant, &failed, None).await?)
+    }
+
+    /// Starts `max_unchecked` for a login that was never rechecked, and that only a page request could have checked.
+    pub async fn start_unchecked_time(&self, session: &Session, grant: &Grant) -> Result<(), Problem> {
+        if grant.confirmed_at.is_none() {
+            let mut started = grant.clone();
+            started.start_unchecked_time(self.provider, time::now());
+            self.store.replace_grant(session, grant, &started, None).await?;
+        }
+        Ok(())
     }
 
     /// Ends the session, unless a new login has replaced the grant that the provider refused.

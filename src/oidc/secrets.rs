@@ -28,8 +28,8 @@ impl Keyring {
     /// Text that only [`Self::open`] with the same `purpose` can read, and that nobody can alter.
     pub fn seal(&self, purpose: &str, value: &impl Serialize) -> String {
         let random = [(); 2].map(|()| uuid::Uuid::new_v4().into_bytes()).concat();
-        let (nonce, plain) =
-            (XNonce::from_iter(random.into_iter().take(NONCE_BYTES)), serde_json::to_vec(value).unwrap_or_default());
+        let nonce = XNonce::from_iter(random.into_iter().take(NONCE_BYTES));
+        let plain = serde_json::to_vec(value).unwrap_or_default();
         let sealed =
             self.0.first().and_then(|key| key.encrypt(&nonce, Payload { msg: &plain, aad: purpose.as_bytes() }).ok());
         BASE64_URL_SAFE_NO_PAD.encode([&nonce[..], &sealed.unwrap_or_default()].concat())

@@ -8,7 +8,7 @@ use http::StatusCode;
 
 use super::sign_on::{Start, marker};
 use super::visitor::{Absence, Token};
-use super::{Exchange, Visitor, account_pages, guard, way_back};
+use super::{Exchange, Visitor, account_pages, guard, return_url};
 use crate::config::Route;
 use crate::host::Host;
 use crate::message::{self, Reply};
@@ -61,7 +61,7 @@ pub async fn refuse<H: Host>(
     visitor: &Visitor,
     denial: Denial<'_>,
 ) -> Reply {
-    let next = way_back::page(exchange);
+    let next = return_url::page(exchange);
     match denial {
         Denial::NoLogin(_) if visitor.absence == Absence::Unavailable => {
             Kind::StoreUnavailable.because("the login could not be checked").report()
@@ -89,7 +89,7 @@ async fn ask_for_login<H: Host>(
     route: &Route,
     next: &str,
 ) -> Reply {
-    let lapsed = visitor.grant.as_ref().filter(|_| visitor.lapsed.is_some()).map(|grant| &grant.provider);
+    let lapsed = if visitor.lapsed.is_some() { visitor.grant.as_ref().map(|grant| &grant.provider) } else { None };
     let refusal = || {
         let detail = match lapsed {
             Some(_) => "the provider has not confirmed this login within provider.max_unchecked",
@@ -97,18 +97,20 @@ async fn ask_for_login<H: Host>(
         };
         Kind::LoginRequired.because(detail).report()
     };
-    let (request, provider) = (&exchange.request, route.login_provider.as_ref().or(lapsed));
+    let request = &exchange.request;
+    let provider = route.login_provider.as_ref().or(lapsed);
     match (provider, &route.login_url) {
         (Some(provider), _) if message::is_navigation(request) => match marker::last_logout(exchange, visitor) {
-            Some(logout) => {
+            // Whoever has logged in at an origin since is not logged out. The provider still asks who they are.
+            Some(logout) if !visitor.is_logged_in() => {
                 account_pages::logged_out(store, logout, Some(provider), next, false).await.instead_of(refusal())
             }
-            None if message::is_page(request) => {
+            _ if message::is_page(request) => {
                 message::redirect(StatusCode::FOUND, Start::Usual.address(provider, next))
             }
-            None => account_pages::form_without_login(provider, next).instead_of(refusal()),
+            _ => account_pages::form_without_login(provider, next).instead_of(refusal()),
         },
-        (None, Some(url)) if message::is_page(request) => way_back::to_login(exchange, route, url),
+        (None, Some(url)) if message::is_page(request) => return_url::to_login(exchange, route, url),
         _ => refusal(),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::sign_on::marker::Logout;
 use super::sign_on::{self, Start};
-use super::{Exchange, Visitor, logout, way_back};
+use super::{Exchange, Visitor, logout, return_url};
 use crate::config::Route;
 use crate::host::Host;
 use crate::oidc::Client;
@@ -64,7 +64,7 @@ pub async fn logged_out<H: Host>(
             Some(name)
         }
     };
-    let lone = store.config.providers.first().filter(|_| store.config.providers.len() == 1);
+    let lone = if let [only] = store.config.providers.as_slice() { Some(only) } else { None };
     match wanted.or(last.or(lone.map(|provider| &provider.name)).map(String::as_str)) {
         Some(provider) => page.link("Log in", Start::Usual.address(provider, next)),
         None => page.link("Go on", next),
@@ -82,7 +82,7 @@ pub fn role_missing(visitor: &Visitor, exchange: Option<&Exchange>, route: &Rout
     }
     match (own.as_ref().or(route.login_provider.as_ref()), route.login_url.as_ref().zip(exchange)) {
         (_, Some((url, exchange))) => {
-            page.link("Use another account", way_back::login_address(exchange, route, url, next))
+            page.link("Use another account", return_url::login_address(exchange, route, url, next))
         }
         (Some(provider), None) => page.link("Use another account", Start::AskWho.address(provider, next)),
         (None, None) => page,

@@ -87,7 +87,10 @@ fn with_slash(exchange: &Exchange) -> Option<String> {
 /// in the origin's pages do. The public path then passes its own route's guards. A route whose
 /// prefix starts with the base path says that such a path is meant as it stands.
 fn from_link(exchange: &Exchange) -> Option<String> {
-    let origin = exchange.origin().filter(|_| !exchange.strips_prefix())?;
+    if exchange.strips_prefix() {
+        return None;
+    }
+    let origin = exchange.origin()?;
     let public = public_path(exchange, origin, message::target(&exchange.request))?;
     let is_meant = without_base(origin, &format!("/{}", exchange.route.prefix.join("/"))).is_some();
     (!is_meant).then_some(public)
@@ -96,7 +99,8 @@ fn from_link(exchange: &Exchange) -> Option<String> {
 /// As [`to_public`], if the path then leads back to that origin.
 fn public_path(exchange: &Exchange, origin: &Url, path: &str) -> Option<String> {
     to_public(exchange, origin, path).filter(|public| {
-        let (method, path) = (exchange.request.method.as_str(), public.split(['?', '#']).next().unwrap_or_default());
+        let method = exchange.request.method.as_str();
+        let path = public.split(['?', '#']).next().unwrap_or_default();
         path::route(&exchange.config.routes, &exchange.host, method, path)
             .is_ok_and(|route| route.origin.as_ref() == Some(origin))
     })
@@ -183,7 +187,10 @@ impl Addresses<'_> {
 
 /// The public path, if this one lies under the origin's base path.
 fn without_base(origin: &Url, path: &str) -> Option<String> {
-    let rest = path.strip_prefix(origin.base_path()).filter(|_| !origin.base_path().is_empty())?;
+    if origin.base_path().is_empty() {
+        return None;
+    }
+    let rest = path.strip_prefix(origin.base_path())?;
     // Cutting off the base path must not leave something that names another host.
     let public = || format!("/{}", rest.trim_start_matches(['/', '\\', '\t']));
     (rest.is_empty() || rest.starts_with(['/', '?', '#', ';'])).then(public)

@@ -86,9 +86,9 @@ fn translate_vary(exchange: &Exchange, varies: bool, headers: &mut HeaderMap) {
         is_ours(name) || exchange.route.user_headers().any(|ours| ours.as_str().eq_ignore_ascii_case(name))
     };
     if (varies || headers.items(VARY).any(is_derived)) && !headers.items(VARY).any(|name| name == "*") {
-        let carrier = exchange.config.cookie.header.as_ref().map_or("Cookie", |name| name.as_str());
-        let others = headers.items(VARY).filter(|name| !is_derived(name) && !name.eq_ignore_ascii_case(carrier));
-        let vary = others.chain([carrier]).collect::<Vec<_>>().join(", ");
+        let transport = exchange.config.cookie.header.as_ref().map_or("Cookie", |name| name.as_str());
+        let others = headers.items(VARY).filter(|name| !is_derived(name) && !name.eq_ignore_ascii_case(transport));
+        let vary = others.chain([transport]).collect::<Vec<_>>().join(", ");
         headers.set(VARY, vary);
     }
 }

@@ -100,25 +100,33 @@ impl Client {
         let peer_is_trusted = peer.is_some_and(|peer| config.trusts(peer));
 
         // Each proxy adds to the end of these lists, so what the client wrote itself is at their start.
-        let told = |name| headers.items(name).filter(|_| peer_is_trusted).collect::<Vec<_>>();
-        let (mut client, mut proxies) = (peer, 0);
+        let told = |name| if peer_is_trusted { headers.items(name).collect() } else { Vec::new() };
+        let mut client = peer;
+        let mut proxies = 0;
         for hop in told("x-forwarded-for").into_iter().rev().map_while(address) {
-            (client, proxies) = (Some(hop), proxies + 1);
+            client = Some(hop);
+            proxies = proxies + 1;
             if !config.trusts(hop) {
                 break;
             }
         }
         let outermost = |name| told(name).into_iter().rev().take(proxies.max(1)).next_back();
 
-        let named = config.client_ip_header.as_ref().filter(|_| peer_is_trusted || config.platform_names_client());
-        let named = named.and_then(|name| address(headers.items(name).last()?));
+        let named = match &config.client_ip_header {
+            Some(name) if peer_is_trusted || config.platform_names_client() => {
+                headers.items(name).last().and_then(address)
+            }
+            _ => None,
+        };
         let scheme = outermost("x-forwarded-proto");
         let https = scheme.map_or(connection.https, is_secure);
 
         let asked = || request.uri.authority().map(Authority::as_str).or(headers.text(HOST));
         let host = outermost("x-forwarded-host").or_else(asked).and_then(authority);
-        let host = host.filter(|_| headers.lines(HOST).count() <= 1);
-        let host = host.ok_or_else(|| Kind::BadRequest.because("the request must name one valid host"))?;
+        let host = match host {
+            Some(host) if headers.lines(HOST).count() <= 1 => host,
+            _ => return Err(Kind::BadRequest.because("the request must name one valid host")),
+        };
         // A proxy that ends TLS often tells its port and not its scheme, so neither usual port is added.
         let port = outermost("x-forwarded-port").filter(|port| host.port().is_none() && !["80", "443"].contains(port));
         let with_port = port.and_then(|port| authority(&format!("{host}:{port}")));
@@ -166,7 +174,9 @@ pub fn address(text: &str) -> Option<IpAddr> {
 
 /// A host with a port or none. URIs allow more, such as a comma, which would split `X-Forwarded-Host`.
 fn authority(text: &str) -> Option<Authority> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~:[]".contains(&byte));
-    let parsed: Authority = text.parse().ok().filter(|_| is_plain)?;
+    if !text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~:[]".contains(&byte)) {
+        return None;
+    }
+    let parsed: Authority = text.parse().ok()?;
     (!parsed.host().is_empty() && (parsed.host() == text || parsed.port().is_some())).then_some(parsed)
 }

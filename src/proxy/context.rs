@@ -250,7 +250,7 @@ mod tests {
             prop_assert!(json.is_ascii() && json.len() <= budget, "{} > {budget}", json.len());
             let parsed: Value = serde_json::from_str(&json)?;
             for (name, value) in &data {
-                let expected = value.as_deref().filter(|_| !omitted.contains(name));
+                let expected = if omitted.contains(name) { None } else { value.as_deref() };
                 prop_assert_eq!(parsed["data"][name].as_str(), expected);
                 prop_assert!(value.is_some() || omitted.contains(name));
             }

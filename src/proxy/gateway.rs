@@ -47,7 +47,9 @@ pub async fn check<H: Host>(edge: &Edge<H>, question: &Head, dialect: Dialect) -
     if dialect == Dialect::Nginx {
         // nginx would show a bare page of its own, with no way on.
         let page = refusal.extensions().get::<Page>().and_then(|page| page.address.clone());
-        if let Some(address) = page.filter(|_| message::is_navigation(question)) {
+        if let Some(address) = page
+            && message::is_navigation(question)
+        {
             refusal.headers_mut().set(LOCATION, address);
             *refusal.status_mut() = StatusCode::FOUND;
         }
@@ -63,7 +65,7 @@ pub async fn check<H: Host>(edge: &Edge<H>, question: &Head, dialect: Dialect) -
 /// The request that the gateway asks about, and its client's connection to the gateway.
 fn original(question: &Head, routes: &Routes) -> Result<(Head, Connection), Problem> {
     let told = |name: &str| {
-        let once = question.headers.text(name).filter(|_| question.headers.lines(name).count() == 1);
+        let once = if question.headers.lines(name).count() == 1 { question.headers.text(name) } else { None };
         once.ok_or_else(|| Kind::BadRequest.because(format_args!("the gateway must send {name} once")))
     };
     let is_forged = |name: &str| {

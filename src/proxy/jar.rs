@@ -40,7 +40,9 @@ impl Place<'_> {
             true => part.iter().copied().map(char::from).collect(),
             false => String::from_utf8_lossy(part).into_owned(),
         });
-        let (origin, expires, same_site) = (self.origin.clone(), cookie.expiry(now), cookie.same_site);
+        let origin = self.origin.clone();
+        let expires = cookie.expiry(now);
+        let same_site = cookie.same_site;
         Some(KeptCookie { origin, name, value, path, expires, hosts, same_site, order: 0, latin1 })
     }
 

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::sign_on::marker::{self, Logout};
 use super::visitor::Visitor;
-use super::{Connection, Exchange, account_pages, address, carrier, guard, path, response, sign_on};
+use super::{Connection, Exchange, account_pages, address, guard, path, response, sign_on, transport};
 use crate::config::{Provider, Route};
 use crate::header::Headers;
 use crate::host::Host;
@@ -32,7 +32,8 @@ pub async fn ask<H: Host>(store: &Rc<Store<H>>, request: &Head, connection: Conn
     let route = Route::peeking();
     let exchange = Exchange::with_edge(&store.config, request, connection, &route)?;
     let visitor = Visitor::load_surely(store, &exchange).await?;
-    let (next, has) = (sign_on::next_page(request), |flag| message::query(request, flag).is_some());
+    let next = sign_on::next_page(request);
+    let has = |flag| message::query(request, flag).is_some();
     let page = match marker::last_logout(&exchange, &visitor) {
         _ if visitor.is_logged_in() && has(account_pages::DENIED) => {
             account_pages::role_missing(&visitor, None, &route, &next)
@@ -56,7 +57,8 @@ pub async fn log_out<H: Host>(store: &Rc<Store<H>>, request: &Head, connection: 
     visitor.apply(store, &exchange, &Update { steps: vec![Step::Logout], ..Update::default() }).await?;
 
     let is_form = message::is_navigation(request);
-    let (mut logout, mut onward) = (Logout::Local, None);
+    let mut logout = Logout::Local;
+    let mut onward = None;
     if let Some(provider) = provider {
         logout = Logout::Owed(provider);
         let client = Client::new(store, &provider.name)?;
@@ -97,8 +99,11 @@ pub(super) fn page_after(failure: Option<Problem>) -> String {
 fn provider_of<'a>(exchange: &Exchange<'a>, visitor: &Visitor, grant: Option<&Grant>) -> Option<&'a Provider> {
     let config = exchange.config;
     let only_one = || {
+        if visitor.is_logged_in() || marker::has_logged_out(exchange) {
+            return None;
+        }
         let mut names = config.routes.iter().filter_map(|route| route.login_provider.as_ref());
-        let first = names.next().filter(|_| !visitor.is_logged_in() && !marker::has_logged_out(exchange))?;
+        let first = names.next()?;
         names.all(|name| name == first).then(|| config.provider(first))?
     };
     match grant {
@@ -121,7 +126,7 @@ async fn to_provider<H: Host>(
     grant: Option<Grant>,
 ) -> Result<Option<Onward>, Problem> {
     let hint = grant.as_ref().and_then(|grant| client.logout_hint(grant));
-    let revocation = grant.map(|grant| Client::revoke_beside(store, grant));
+    let revocation = grant.map(|grant| Client::spawn_revocation(store, grant));
     let location = client.logout_url(hint.as_deref(), &(exchange.client.base_url() + "/")).await;
     if let Some(revocation) = revocation {
         let _ = revocation.await;
@@ -147,11 +152,14 @@ pub(super) fn follow_origins<H: Host>(
         Some(grant) => exchange.config.provider(&grant.provider),
         None => marker::last_provider(exchange, visitor),
     };
-    grant.into_iter().for_each(|grant| drop(Client::revoke_beside(store, grant)));
+    if let Some(grant) = grant {
+        drop(Client::spawn_revocation(store, grant));
+    }
     add_cookies(exchange, visitor, provider.map_or(Logout::Local, Logout::Owed));
 
     // The app's own "logged out" page would else be the one that the next login returns to.
     if response.status.is_redirection()
+        && !visitor.is_logged_in()
         && response.headers.text(LOCATION).is_some_and(|to| needs_provider(exchange, to))
     {
         let home = if exchange.route.prefix.is_empty() { "/".to_owned() } else { address::prefix(exchange) };
@@ -172,7 +180,7 @@ fn add_cookies(exchange: &Exchange, visitor: &mut Visitor, logout: Logout) {
     visitor.other_cookies.extend(marker::for_logout(exchange, logout));
     let is_remember_me =
         |pair: &[u8]| pair.strip_prefix(REMEMBER_ME.as_bytes()).is_some_and(|rest| rest.starts_with(b"="));
-    if carrier::pairs(&exchange.request.headers).any(is_remember_me) {
+    if transport::pairs(&exchange.request.headers).any(is_remember_me) {
         visitor.other_cookies.push(format!("{REMEMBER_ME}=; Path={}; Max-Age=0", exchange.config.cookie.path));
     }
 }

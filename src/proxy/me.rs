@@ -14,7 +14,8 @@ use crate::store::Store;
 
 /// The user, the roles and the expiry. It does not extend the session.
 pub async fn describe<H: Host>(store: &Rc<Store<H>>, request: &Head, connection: Connection) -> Result<Reply, Problem> {
-    let (config, route) = (&store.config, Route::peeking());
+    let config = &store.config;
+    let route = Route::peeking();
     let exchange = Exchange::with_edge(config, request, connection, &route)?;
     let mut visitor = Visitor::load_surely(store, &exchange).await?;
     visitor.check_login(store, &exchange).await;

@@ -8,7 +8,6 @@ mod access;
 mod account_pages;
 mod address;
 mod caching;
-mod carrier;
 mod client;
 mod context;
 pub mod gateway;
@@ -19,13 +18,14 @@ pub mod me;
 mod path;
 mod request;
 mod response;
+mod return_url;
 pub mod set_cookie;
 pub mod sign_on;
 pub mod signing;
+mod transport;
 mod vault;
 mod visitor;
 mod watch;
-mod way_back;
 
 use std::rc::Rc;
 
@@ -189,10 +189,11 @@ impl<H: Host> Ticket<'_, H> {
         response::drop_hop_by_hop(exchange, response);
         let instructions = response::take_instructions(exchange, &mut response.headers);
         let was_logged_in = visitor.is_logged_in();
-        if let Err(problem) = visitor.obey(store, exchange, instructions, response.status, omitted).await {
+        if let Err(problem) = visitor.apply_instructions(store, exchange, instructions, response.status, omitted).await
+        {
             return Some(self.complete(problem.report()));
         }
-        if let Some(reply) = way_back::without_parameter(exchange, response.status) {
+        if let Some(reply) = return_url::without_parameter(exchange, response.status) {
             return Some(self.complete(reply));
         }
         address::publish_headers(exchange, &mut response.headers);
@@ -200,7 +201,7 @@ impl<H: Host> Ticket<'_, H> {
             logout::follow_origins(store, exchange, visitor, response);
         }
         if !was_logged_in && visitor.is_logged_in() {
-            way_back::after_login(exchange, visitor, response);
+            return_url::after_login(exchange, visitor, response);
         }
         caching::restrict(exchange, visitor, &mut response.headers);
         response::add_cookies(exchange, visitor, &mut response.headers);
@@ -248,8 +249,9 @@ impl<'a> Exchange<'a> {
         let mut exchange = Self::on(&config.routes.default, config, request, connection, next)?;
         let Self { host, request, .. } = &exchange;
         let route = path::route_of(&config.routes, host, request)?;
-        (exchange.route, exchange.overridable) = (route, path::overridable(&config.routes, host, request, route)?);
-        let origin = route.origin_name.clone().filter(|_| next == Next::Origin);
+        exchange.overridable = path::overridable(&config.routes, host, request, route)?;
+        exchange.route = route;
+        let origin = if next == Next::Origin { route.origin_name.clone() } else { None };
         trace::with(|trace| (trace.route, trace.origin) = (Some(route.name.clone()), origin));
         Ok(exchange)
     }
@@ -285,7 +287,7 @@ impl<'a> Exchange<'a> {
 
     /// The origin, if the edge itself sends the request there.
     fn origin(&self) -> Option<&'a config::Url> {
-        self.route.origin.as_ref().filter(|_| self.next == Next::Origin)
+        if self.next == Next::Origin { self.route.origin.as_ref() } else { None }
     }
 
     /// The request's path or target as the origin gets it.

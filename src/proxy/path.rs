@@ -162,7 +162,8 @@ fn loose(path: &str) -> Option<Vec<String>> {
         for _ in 0..3 {
             decoded = percent_decode_str(&decoded).decode_utf8_lossy().into_owned();
         }
-        let (cuts, slashes) = ([';', '?', '#'], ['/', '\\']);
+        let cuts = [';', '?', '#'];
+        let slashes = ['/', '\\'];
         let has_both = decoded.contains(cuts) && decoded.contains(slashes);
         if has_both || decoded.contains(|c: char| c.is_ascii_control()) {
             return None;

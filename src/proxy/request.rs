@@ -7,14 +7,13 @@ use http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, COOKIE, HOST, MAX_FO
 use http::{HeaderMap, Method, Uri, Version};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::carrier::Offer;
+use super::transport::Offer;
 use super::visitor::{Absence, Token};
-use super::{Exchange, Forward, Next, Visitor, carrier, client, guard, is_websocket_handshake, vault};
+use super::{Exchange, Forward, Next, Visitor, client, guard, is_websocket_handshake, transport, vault};
 use crate::config::{Config, SessionUse};
 use crate::header::{Headers, is_like, never_forwarded};
 use crate::problem::{Kind, Problem};
 use crate::reception::REQUEST_ID;
-use crate::session::decision::Cookie;
 use crate::{message, time, trace};
 
 /// The edge writes these anew, or has dealt with them. `Forwarded` would overrule the three `X-` ones,
@@ -66,7 +65,8 @@ pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) 
     let uri = Uri::builder().scheme(scheme).authority(authority).path_and_query(target).build();
     let (mut head, ()) = http::Request::new(()).into_parts();
     head.uri = uri.map_err(|_| Kind::BadRequest.because("the path and query are too long"))?;
-    (head.method, head.headers) = (request.method.clone(), headers);
+    head.method = request.method.clone();
+    head.headers = headers;
     Ok(Forward { head, head_timeout: route.head_timeout, body_timeout: route.body_timeout, drops_body })
 }
 
@@ -111,10 +111,10 @@ pub fn names_path(name: &str) -> bool {
 
 fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) {
     let Exchange { config, route, request, .. } = exchange;
-    let created = visitor.session.as_deref().filter(|_| visitor.cookie == Cookie::Set);
+    let created = visitor.session_with_new_id();
     let replaces_id = route.hide_id || created.is_some();
-    let mut new_id = created.filter(|_| !route.hide_id).map(|session| visitor.spell(&session.id, config));
-    if let Some(name) = config.cookie.header.as_ref().filter(|_| replaces_id) {
+    let mut new_id = if route.hide_id { None } else { created.map(|session| visitor.spell(&session.id, config)) };
+    if replaces_id && let Some(name) = &config.cookie.header {
         headers.remove(name);
         new_id.take().into_iter().for_each(|id| headers.add(name, id));
     }
@@ -125,7 +125,7 @@ fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut Head
         let names_id = || pair.split(|byte| b", \t".contains(byte)).any(|part| is_id_pair(part, config));
         checked.is_some_and(|checked| checked != Some(pair) && (is_id_pair(pair, config) || names_id()))
     };
-    let stays = |pair: &&[u8]| match carrier::own_cookie(pair, &config.cookie) {
+    let stays = |pair: &&[u8]| match transport::own_cookie(pair, &config.cookie) {
         _ if is_unchecked(pair) => false,
         Some(("", _)) => !replaces_id && !vault::is_smuggled_in(route, pair),
         Some(_) => false,
@@ -133,11 +133,12 @@ fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut Head
     };
     let kept = vault::replay(exchange, visitor.session.as_deref(), &visitor.redeemed, time::now());
     let new_id = new_id.map(|id| format!("{}={id}", config.cookie.name));
-    let pairs: Vec<_> = if kept.is_empty() && new_id.is_none() && carrier::pairs(&request.headers).all(|p| stays(&p)) {
+    let pairs: Vec<_> = if kept.is_empty() && new_id.is_none() && transport::pairs(&request.headers).all(|p| stays(&p))
+    {
         request.headers.lines(COOKIE).collect()
     } else {
         // The vault's come first, so that no quote left open in the browser's cookies can swallow them.
-        let browsers = carrier::pairs(&request.headers).filter(stays);
+        let browsers = transport::pairs(&request.headers).filter(stays);
         kept.iter().map(Vec::as_slice).chain(browsers).chain(new_id.as_deref().map(str::as_bytes)).collect()
     };
     if !pairs.is_empty() {
@@ -146,25 +147,29 @@ fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut Head
 }
 
 fn is_id_pair(pair: &[u8], config: &Config) -> bool {
-    carrier::own_cookie(pair, &config.cookie).is_some_and(|(suffix, _)| suffix.is_empty())
+    transport::own_cookie(pair, &config.cookie).is_some_and(|(suffix, _)| suffix.is_empty())
 }
 
 /// The cookie that the session was found by, or with no session the first that has an id to look up.
 fn checked_pair<'a>(exchange: &'a Exchange, visitor: &Visitor) -> Option<&'a [u8]> {
-    carrier::pairs(&exchange.request.headers).find(|pair| {
-        let value = carrier::own_cookie(pair, &exchange.config.cookie).filter(|(suffix, _)| suffix.is_empty());
+    transport::pairs(&exchange.request.headers).find(|pair| {
+        let value = transport::own_cookie(pair, &exchange.config.cookie).filter(|(suffix, _)| suffix.is_empty());
         let value = value.and_then(|(_, value)| str::from_utf8(value).ok()).unwrap_or_default();
         let is_found = |offer: &Offer| visitor.session.as_ref().is_none_or(|session| session.id == offer.id);
-        carrier::decode(value.trim_matches('"')).iter().any(is_found)
+        transport::decode(value.trim_matches('"')).iter().any(is_found)
     })
 }
 
 fn add_forwarded(exchange: &Exchange, headers: &mut HeaderMap) {
     let client = &exchange.client;
-    let told = exchange.request.headers.items("x-forwarded-for").filter(|_| client.peer_is_trusted);
-    let mut hops: Vec<_> = told.map(str::to_owned).collect();
-    let named = client.address.filter(|_| hops.is_empty() && client.address != client.peer);
-    hops.extend([named, client.peer].into_iter().flatten().map(|address| address.to_string()));
+    let mut hops = Vec::new();
+    if client.peer_is_trusted {
+        hops.extend(exchange.request.headers.items("x-forwarded-for").map(str::to_owned));
+    }
+    if hops.is_empty() && client.address != client.peer {
+        hops.extend(client.address.map(|address| address.to_string()));
+    }
+    hops.extend(client.peer.map(|peer| peer.to_string()));
     if !hops.is_empty() {
         headers.add("x-forwarded-for", hops.join(", "));
     }
@@ -188,7 +193,9 @@ fn add_hop(exchange: &Exchange, headers: &mut HeaderMap) {
         headers.add(TE, "trailers");
     }
     let hops_left = headers.text(MAX_FORWARDS).and_then(|hops| hops.parse::<u32>().ok());
-    if let Some(hops) = hops_left.filter(|_| request.method == Method::OPTIONS) {
+    if request.method == Method::OPTIONS
+        && let Some(hops) = hops_left
+    {
         headers.set(MAX_FORWARDS, hops.saturating_sub(1).to_string());
     }
     if is_websocket_handshake(request) {
@@ -199,7 +206,8 @@ fn add_hop(exchange: &Exchange, headers: &mut HeaderMap) {
 
 /// Percent-encoded where a header could not hold the name, or would be trimmed to another's.
 fn add_user(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) -> Result<(), Problem> {
-    let (route, context) = (exchange.route, &exchange.config.context);
+    let route = exchange.route;
+    let context = &exchange.config.context;
     let Some(identity) = visitor.session.as_ref().map(|session| &session.identity) else {
         return Ok(());
     };
@@ -212,7 +220,9 @@ fn add_user(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) -> 
         headers
             .add(name, user.ok_or_else(|| Kind::BadConfiguration.because("a user's name passes context.max_bytes"))?);
     }
-    if let Some(name) = route.roles_header.as_ref().filter(|_| identity.logged_in) {
+    if identity.logged_in
+        && let Some(name) = &route.roles_header
+    {
         let shown = identity.roles.iter().filter(|role| context.shows_role(role));
         let mut room = context.max_bytes + 1;
         let fits = |role: &String| room.checked_sub(role.len() + 1).map(|left| room = left).is_some();

@@ -5,7 +5,7 @@ use http::response::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::set_cookie::SetCookie;
-use super::{Exchange, Visitor, address, caching, carrier, is_websocket_handshake, vault};
+use super::{Exchange, Visitor, address, caching, is_websocket_handshake, transport, vault};
 use crate::header::{Headers, is_hop_by_hop, is_ours};
 use crate::message::{self, Reply};
 use crate::session::decision::Cookie;
@@ -38,7 +38,8 @@ pub struct IdLine {
 
 impl IdLine {
     fn of_cookie(line: Vec<u8>) -> Option<Self> {
-        let (cookie, now) = (SetCookie::parse(&line)?, time::now());
+        let cookie = SetCookie::parse(&line)?;
+        let now = time::now();
         let lifetime = cookie.expiry(now).map(|expiry| expiry.saturating_sub(now) / time::SECOND);
         let value = String::from_utf8_lossy(cookie.value).trim_matches('"').to_owned();
         let value = Some(value).filter(|value| !value.is_empty() && lifetime.is_none_or(|seconds| seconds > 0));
@@ -67,7 +68,8 @@ pub fn drop_hop_by_hop(exchange: &Exchange, response: &mut Parts) {
 
 /// Takes out all that is meant for the edge, and makes the cookies that are left fit for the browser.
 pub fn take_instructions(exchange: &Exchange, headers: &mut HeaderMap) -> Instructions {
-    let (config, route) = (&exchange.config.cookie, exchange.route);
+    let config = &exchange.config.cookie;
+    let route = exchange.route;
     let updates = headers.lines(UPDATE).map(<[u8]>::to_vec).collect();
     let announces_ours = headers.items(TRAILER).any(is_ours);
     headers.remove_where(|name| is_ours(name) || (announces_ours && name == "trailer"));
@@ -78,7 +80,8 @@ pub fn take_instructions(exchange: &Exchange, headers: &mut HeaderMap) -> Instru
     for line in headers.take(&SET_COOKIE, |_| true) {
         // A cookie with no name is sent back as its value alone, which may spell out ours.
         let named = &line.as_bytes()[line.as_bytes().iter().take_while(|byte| b"= \t".contains(byte)).count()..];
-        match carrier::own_cookie(named, config).filter(|_| config.header.is_none()) {
+        let own = if config.header.is_none() { transport::own_cookie(named, config) } else { None };
+        match own {
             Some(("", _)) => instructions
                 .id_lines
                 .extend(IdLine::of_cookie(secured(exchange, address::publish_cookie(exchange, named, true)))),
@@ -128,13 +131,14 @@ pub fn to_preflight(response: &Parts) -> Reply {
 
 /// Adds the lines that set or clear the id and the edge's other cookies, if there are any.
 pub fn add_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) {
-    let (config, session) = (exchange.config, visitor.session.as_deref());
+    let config = exchange.config;
+    let session = visitor.session.as_deref();
     if visitor.cookie == Cookie::Keep && visitor.origins_id_lines.is_empty() && visitor.other_cookies.is_empty() {
         return;
     }
     caching::forbid(headers);
     let lifetime = session.and_then(|session| session.cookie_lifetime());
-    let id = session.filter(|_| visitor.cookie == Cookie::Set).map(|session| visitor.spell(&session.id, config));
+    let id = visitor.session_with_new_id().map(|session| visitor.spell(&session.id, config));
     if let Some(name) = &config.cookie.header {
         let origins = visitor.origins_id_lines.last().map(|origins| origins.line.clone());
         let ours = (visitor.cookie != Cookie::Keep).then(|| id.unwrap_or_default().into_bytes());
@@ -146,17 +150,19 @@ pub fn add_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderM
     for origins in visitor.origins_id_lines.iter().filter(|line| visitor.cookie == Cookie::Keep || line.value.is_none())
     {
         // Spring does not know that the session is to outlive the browser.
-        let age = lifetime.filter(|_| origins.value.is_some() && origins.lifetime.is_none());
-        let age = age.map(|age| format!("; Max-Age={age}")).unwrap_or_default();
+        let age = match lifetime {
+            Some(age) if origins.value.is_some() && origins.lifetime.is_none() => format!("; Max-Age={age}"),
+            _ => String::new(),
+        };
         headers.add(SET_COOKIE, [&origins.line, age.as_bytes()].concat());
     }
     match &id {
         _ if visitor.cookie == Cookie::Keep => {}
-        Some(id) => headers.add(SET_COOKIE, carrier::cookie_line(exchange, "", id, lifetime)),
-        None => headers.add(SET_COOKIE, carrier::cookie_line(exchange, "", "", Some(0))),
+        Some(id) => headers.add(SET_COOKIE, transport::cookie_line(exchange, "", id, lifetime)),
+        None => headers.add(SET_COOKIE, transport::cookie_line(exchange, "", "", Some(0))),
     }
     if id.is_some() && session.is_some_and(|session| session.ordinary_idle_limit().is_some()) {
-        headers.add(SET_COOKIE, carrier::cookie_line(exchange, carrier::STILL_OPEN, "1", None));
+        headers.add(SET_COOKIE, transport::cookie_line(exchange, transport::STILL_OPEN, "1", None));
     }
     visitor.other_cookies.iter().for_each(|line| headers.add(SET_COOKIE, line.as_str()));
 }

@@ -65,7 +65,8 @@ pub fn split_pair(pair: &[u8]) -> (&[u8], Option<&[u8]>) {
 
 /// Whether a cookie for `domain` goes to `host`.
 pub fn domain_matches(host: &str, domain: &str) -> bool {
-    let (host, domain) = (host.to_ascii_lowercase(), domain.to_ascii_lowercase());
+    let host = host.to_ascii_lowercase();
+    let domain = domain.to_ascii_lowercase();
     let is_name = host.parse::<std::net::Ipv4Addr>().is_err();
     // A domain of one label is a public suffix, for which browsers keep no cookie.
     host == domain || (is_name && domain.contains('.') && host.ends_with(&format!(".{domain}")))
@@ -73,16 +74,22 @@ pub fn domain_matches(host: &str, domain: &str) -> bool {
 
 fn seconds(text: &[u8]) -> Option<i64> {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
+    if digits.is_empty() {
+        return None;
+    }
     let size = digits.iter().try_fold(0_i64, |sum, byte| {
         byte.is_ascii_digit().then(|| sum.saturating_mul(10).saturating_add((byte - b'0').into()))
     });
-    size.filter(|_| !digits.is_empty()).map(|size| if digits.len() < text.len() { -size } else { size })
+    size.map(|size| if digits.len() < text.len() { -size } else { size })
 }
 
 /// Takes the first word that can be a time, a day, a month and a year, and ignores the rest, the zone too.
 pub fn date(text: &[u8]) -> Option<Millis> {
     let is_delimiter = |byte: &u8| matches!(byte, b'\t' | b' '..=b'/' | b';'..=b'@' | b'['..=b'`' | b'{'..=b'~');
-    let (mut time, mut day, mut month, mut year) = (None, None, None, None);
+    let mut time = None;
+    let mut day = None;
+    let mut month = None;
+    let mut year = None;
     for word in text.split(is_delimiter) {
         let as_month =
             || MONTHS.iter().position(|name| word.get(..3).is_some_and(|w| name.as_bytes().eq_ignore_ascii_case(w)));

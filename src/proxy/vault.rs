@@ -44,7 +44,8 @@ fn resembles_kept(route: &Route, name: &[u8]) -> bool {
 }
 
 fn place<'a>(exchange: &'a Exchange) -> Place<'a> {
-    let (request, origin) = (&exchange.request, exchange.origin());
+    let request = &exchange.request;
+    let origin = exchange.origin();
     let opens_page = request.headers.text("sec-fetch-dest") == Some("document") && message::is_safe(&request.method);
     Place {
         origin: origin.map(ToString::to_string).unwrap_or_default(),
@@ -91,7 +92,8 @@ pub fn changes(
     if lines.is_empty() {
         return Vec::new();
     }
-    let (place, before) = (place(exchange), contents(session, redeemed));
+    let place = place(exchange);
+    let before = contents(session, redeemed);
     let mut after = before.clone();
     let last = before.values().map(|kept| kept.order).max().unwrap_or(0);
     for (mut kept, order) in lines.iter().filter_map(|line| place.accept(line.as_ref(), now)).zip(last + 1..) {

@@ -48,7 +48,8 @@ impl<H: Host> Edge<H> {
                 return false;
             };
             let now = Watch::of(&session);
-            (watch.id, watch.handle) = (now.id, now.handle);
+            watch.id = now.id;
+            watch.handle = now.handle;
             watch.login.is_none() || (watch.login == now.login && self.keep_checked(session))
         };
         Ok(watches.iter_mut().zip(self.store.look_up(&known).await?).map(review).collect())
@@ -65,7 +66,8 @@ impl<H: Host> Edge<H> {
         let counts = !grant.has_lapsed(client.provider, time::now());
         let is_due = grant.urgency(client.provider, false, time::now()).is_some() && client.can_ask(&grant);
         if is_due && Rc::strong_count(&self.socket_rechecks) <= MAX_RECHECKS {
-            let (store, permit) = (Rc::clone(&self.store), Rc::clone(&self.socket_rechecks));
+            let store = Rc::clone(&self.store);
+            let permit = Rc::clone(&self.socket_rechecks);
             H::spawn(async move {
                 recheck::check(&store, &session, &grant).await;
                 drop(permit);

@@ -89,7 +89,8 @@ impl Reception {
         let summary = {
             let trace = self.trace.borrow();
             response.headers.set(REQUEST_ID, trace.id.as_str());
-            let (at_origin, at_redis) = (trace.at_origin.total(), trace.at_redis.total());
+            let at_origin = trace.at_origin.total();
+            let at_redis = trace.at_redis.total();
             let in_edge = whole.saturating_sub(at_origin.into_iter().chain(at_redis).sum());
             Summary {
                 route: trace.route.clone(),

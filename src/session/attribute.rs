@@ -82,7 +82,9 @@ pub fn quoted(name: &str) -> String {
 /// These have no size budget, but must not tell the id, even where an application stored it.
 pub fn describe(object: &Value, fields: &Fields, id: &SessionId, configured: Encoding) -> String {
     let encodings = Encodings::detect(fields, configured);
-    let (mut shown, mut omitted, id) = (Vec::new(), Vec::new(), id.reveal());
+    let mut shown = Vec::new();
+    let mut omitted = Vec::new();
+    let id = id.reveal();
     for (name, bytes) in data(fields) {
         let name = quoted(&if name.len() < id.len() { name.to_owned() } else { name.replace(id, "<id>") });
         match encodings.of(bytes).to_json(bytes) {

@@ -79,7 +79,8 @@ impl Grant {
     pub fn confirm(&mut self, roles: &[String], now: Millis) {
         let sorted: BTreeSet<_> = roles.iter().map(String::as_str).collect();
         self.roles_digest = Some(hex::encode(&Sha256::digest(Value::from_iter(sorted).to_string())[..16]));
-        (self.confirmed_at, self.failed_at) = (Some(now), None);
+        self.confirmed_at = Some(now);
+        self.failed_at = None;
     }
 }
 
@@ -91,8 +92,10 @@ impl Session {
 
     /// The provider whose login Spring has taken out of the session, while it left the session alive.
     pub fn logged_out_of(&self) -> Option<String> {
-        let left = self.text(GRANT).filter(|_| !self.identity.logged_in)?;
-        Some(serde_json::from_str::<Grant>(&left).ok()?.provider)
+        if self.identity.logged_in {
+            return None;
+        }
+        Some(serde_json::from_str::<Grant>(&self.text(GRANT)?).ok()?.provider)
     }
 
     /// Stores a grant in place of any other.

@@ -76,7 +76,7 @@ impl Handle {
 
     /// A random byte, which chooses the session's shard of the ledger. Other handles all share one.
     pub fn lot(&self) -> Option<u8> {
-        u8::from_str_radix(self.0.get(30..)?, 16).ok().filter(|_| self.0.as_str() >= "8")
+        if self.0.as_str() >= "8" { u8::from_str_radix(self.0.get(30..)?, 16).ok() } else { None }
     }
 
     /// The digits, which may be logged.

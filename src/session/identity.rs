@@ -116,7 +116,8 @@ impl Identity {
 impl Session {
     /// Whether both have the same login, or both none.
     pub fn has_same_user(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.identity, &other.identity);
+        let ours = &self.identity;
+        let theirs = &other.identity;
         let unnamed = ours.logged_in && ours.user.is_none();
         (ours.logged_in, &ours.user) == (theirs.logged_in, &theirs.user)
             && (!unnamed || self.bytes(SECURITY_CONTEXT) == other.bytes(SECURITY_CONTEXT))
@@ -167,7 +168,8 @@ impl Session {
             self.put(principal_field(store.layout), None);
         }
         let at = self.authenticated_at().map(|at| if anew { self.accessed } else { at });
-        let (user, earliest) = (self.identity.user.clone(), Some(self.earliest_login()).filter(|_| !anew));
+        let user = self.identity.user.clone();
+        let earliest = if anew { None } else { Some(self.earliest_login()) };
         self.put_stamp(at.map(|at| Stamp { at, earliest, user, roles: None }), store);
     }
 

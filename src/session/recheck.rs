@@ -49,9 +49,14 @@ impl Grant {
         self.confirmed_at.is_some_and(|at| now >= at.saturating_add(provider.max_unchecked))
     }
 
-    /// Records that the provider gave no answer. For a login that was never rechecked, `max_unchecked` starts now.
-    pub fn fail(&mut self, provider: &Provider, now: Millis) {
+    /// For a login that was never rechecked: it is overdue, and `max_unchecked` counts from when it fell due.
+    pub fn start_unchecked_time(&mut self, provider: &Provider, now: Millis) {
         self.confirmed_at.get_or_insert(now - provider.recheck_interval);
+    }
+
+    /// Records that the provider gave no answer.
+    pub fn fail(&mut self, provider: &Provider, now: Millis) {
+        self.start_unchecked_time(provider, now);
         self.failed_at = Some(now);
     }
 }

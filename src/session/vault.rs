@@ -130,7 +130,7 @@ impl Session {
     /// only when the browser `gets_id` anew, since the id's cookie must say so.
     pub(super) fn fit_lifetime_to_cookies(&mut self, gets_id: bool, now: Millis, config: &SessionConfig) {
         let may_last = !self.identity.logged_in && self.remembered_for().is_none();
-        let longest = self.kept_cookies().filter_map(|kept| kept.expires).max().filter(|_| may_last);
+        let longest = if may_last { self.kept_cookies().filter_map(|kept| kept.expires).max() } else { None };
         let ordinary = match (longest, self.ordinary_idle_limit()) {
             (None, _) if gets_id => return self.stop_lasting(),
             (_, Some(ordinary)) => ordinary,

@@ -36,7 +36,7 @@ pub type Relayed = (Parts, Fields, wasi::Body);
 pub fn connection(request: &Request, head: &Head, config: Option<&Config>) -> Connection {
     // A platform that names the client in a header of its own may pass on a client's `spin-client-addr`.
     let is_spins = config.is_some_and(|config| !config.proxy.platform_names_client());
-    let told = last_line(&head.headers, "spin-client-addr").filter(|_| is_spins);
+    let told = if is_spins { last_line(&head.headers, "spin-client-addr") } else { None };
     let peer = told.and_then(|peer| peer.parse::<SocketAddr>().ok()).map(|peer| peer.ip());
     Connection { peer, https: matches!(request.get_scheme(), Some(Scheme::Https)) }
 }
@@ -49,14 +49,17 @@ pub async fn serve(
     request: Request,
     send: impl AsyncFn(Request) -> Result<Response, ErrorCode>,
 ) -> Result<Relayed, Reply> {
-    let body = take_body(&head, request, next).await.map_err(Problem::report)?;
+    let mut body = take_body(&head, request, next).await.map_err(Problem::report)?;
     let spins = if next == Next::Component { spins_headers(&head.headers) } else { HeaderMap::new() };
     let (mut forward, mut ticket) = match edge.admit(head, connection).await {
         Admission::Reply(reply) => return Err(reply),
         Admission::Forward(forward, ticket) => (forward, ticket),
     };
     forward.head.headers.extend(spins);
-    let response = exchange(&forward, body.filter(|_| !forward.drops_body), send).await;
+    if forward.drops_body {
+        body = None;
+    }
+    let response = exchange(&forward, body, send).await;
     let response = response.map_err(|error| ticket.fail(error))?;
     relay(&mut ticket, response).await
 }

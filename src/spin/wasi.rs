@@ -99,7 +99,8 @@ pub async fn read_body((contents, _trailers): Body, limit: usize) -> Option<Vec<
     while is_open && body.len() <= limit {
         body.reserve(CHUNK_BYTES);
         let (status, longer) = contents.read(body).await;
-        (is_open, body) = (matches!(status, StreamResult::Complete(_)), longer);
+        is_open = matches!(status, StreamResult::Complete(_));
+        body = longer;
     }
     (body.len() <= limit).then_some(body)
 }

@@ -67,6 +67,25 @@ fn with_a_session_a_response_is_private_unless_its_origin_says_otherwise() {
 }
 
 #[test]
+fn a_browser_keeps_no_guarded_page_and_asks_again_for_a_file_with_no_lifetime() {
+    let mut browser = RIG.logged_in("keeper");
+    let file = |path, control| cacheable(path, control).answer("Last-Modified", "Wed, 01 Jan 2020 00:00:00 GMT");
+    for (request, expected) in [
+        (file("/guarded", ""), "private, no-cache"),
+        (file("/guarded", "s-maxage=60"), "private, no-cache"),
+        (file("/guarded", "no-store"), "private, no-store"),
+        (file("/guarded", "max-age=60"), "private, max-age=60"),
+        (file("/guarded", "").answer("Expires", "Wed, 01 Jan 2070 00:00:00 GMT"), "private"),
+        (file("/guarded", "max-age=60").header("sec-fetch-mode", "navigate"), "private, no-store"),
+        (file("/guarded", "max-age=60").answer("Content-Type", "Text/HTML; charset=utf-8"), "private, no-store"),
+        (file("/own", "max-age=60").header("sec-fetch-mode", "navigate"), "max-age=60"),
+        (file("/", "max-age=60").header("sec-fetch-mode", "navigate"), "private, max-age=60"),
+    ] {
+        assert_eq!(browser.send(request).ok().header("cache-control"), Some(expected));
+    }
+}
+
+#[test]
 fn nginx_with_a_cache_gives_a_stranger_nothing_of_a_users() {
     let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path t;"));

@@ -150,3 +150,12 @@ fn an_origin_can_set_it_at_one_path_and_clear_it_at_another() {
     assert_eq!(springs.with_cookies(request).send(rig.edge.port).ok().all("set-cookie"), [&lines[1]]);
     assert_eq!(springs.data(), json!({"a": 1, "b": 2}));
 }
+
+#[test]
+fn it_is_secure_behind_a_proxy_that_ends_tls_and_sends_its_own_host() {
+    let rig = Rig::new("proxy.trusted_proxies = ['127.0.0.1/32']");
+    for (scheme, is_secure) in [("https", true), ("http", false)] {
+        let request = Request::post("/").header("x-forwarded-proto", scheme).update(json!({"set": {"a": 1}}));
+        assert_eq!(request.send(rig.edge.port).session_cookie().unwrap().contains("; Secure"), is_secure, "{scheme}");
+    }
+}

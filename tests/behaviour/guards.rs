@@ -8,6 +8,7 @@ use serde_json::json;
 static RIG: LazyLock<Rig> = LazyLock::new(|| {
     Rig::new(
         "[[route]]\nprefix = '/account'\nrequire = 'login'\nlogin_url = '/login'\n\
+         trusted_origins = ['https://partner.example']\n\
          [[route]]\nprefix = '/account/help'\nrequire = 'none'\n\
          [[route]]\nprefix = '/admin'\nrequire_roles = ['ROLE_USER', 'ROLE_ADMIN']\n\
          [[route]]\nprefix = '/forms'\ncsrf = true\ntrusted_origins = ['https://partner.example']\n\
@@ -20,12 +21,16 @@ static RIG: LazyLock<Rig> = LazyLock::new(|| {
 });
 
 #[test]
-fn a_page_is_redirected_with_a_safe_way_back_and_anything_else_gets_401() {
+fn a_page_is_redirected_with_a_safe_return_url_and_anything_else_gets_401() {
     let mut browser = RIG.browser_with(json!({"set": {"anonymous": true}}));
     let page = |target| Request::get(target).header("accept", "text/html,*/*");
-    for (target, way_back) in [("/account/a?b=c&d", "%2Faccount%2Fa%3Fb%3Dc%26d"), ("//account/x", "%2Faccount%2Fx")] {
+    for (target, return_url) in [("/account/a?b=c&d", "%2Faccount%2Fa%3Fb%3Dc%26d"), ("//account/x", "%2Faccount%2Fx")]
+    {
         let response = browser.send(page(target));
-        assert_eq!((response.status, response.header("location").unwrap()), (302, &*format!("/login?next={way_back}")));
+        assert_eq!(
+            (response.status, response.header("location").unwrap()),
+            (302, &*format!("/login?next={return_url}"))
+        );
     }
     let fetch = page("/account").header("sec-fetch-mode", "cors");
     for request in
@@ -43,6 +48,28 @@ fn a_page_is_redirected_with_a_safe_way_back_and_anything_else_gets_401() {
     browser.get("/account/help").ok();
     browser.log_in("member");
     assert_eq!(browser.get("/account//a%2Db").seen().target, "/account//a%2Db");
+}
+
+#[test]
+fn a_long_address_leads_to_the_login_page_by_a_redirect_that_a_gateway_takes() {
+    for (target, next) in [
+        (format!("/account/a?q={}", "%C3%A9".repeat(1000)), "%2Faccount%2Fa"),
+        (format!("/account/{}", "x".repeat(6000)), "%2F"),
+    ] {
+        let response = RIG.browser().send(Request::get(&target).header("accept", "text/html"));
+        assert_eq!(response.header("location"), Some(&*format!("/login?next={next}")));
+        assert!(response.headers.iter().map(|(name, value)| name.len() + value.len() + 4).sum::<usize>() < 4000);
+    }
+}
+
+#[test]
+fn a_trusted_sites_script_can_read_that_a_login_is_needed() {
+    for (origin, is_trusted) in [("https://partner.example", true), ("https://other.example", false)] {
+        let response = RIG.browser().send(Request::get("/account").header("origin", origin));
+        response.problem(401, "login-required");
+        let shared = ["origin", "credentials"].map(|name| response.header(&format!("access-control-allow-{name}")));
+        assert_eq!(shared, if is_trusted { [Some(origin), Some("true")] } else { [None, None] });
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Routes by host and by method, stripped prefixes, and the way back from a login on another host.
+//! Routes by host and by method, stripped prefixes, and the return URL from a login on another host.
 
 use edge_support::{Mode, Request, Rig, Setup, in_parallel};
 use serde_json::json;
@@ -61,6 +61,26 @@ fn no_override_of_the_method_gets_past_its_guard() {
     assert_eq!(status(Request::post("/notes?a=1&%5Fmethod=DELETE")), 400);
     let with_roles = |roles| rig.browser_with(json!({"login": {"user": "ann", "roles": [roles]}})).get("/notes").status;
     assert_eq!(["A", "B", "C"].map(with_roles), [200, 200, 403]);
+}
+
+#[test]
+fn a_form_meets_the_guards_of_each_method_that_it_could_stand_for() {
+    let rig = Rig::new(
+        "route = [{prefix = '/notes', methods = ['DELETE'], require_roles = ['A']}, \
+        {prefix = '/notes/new', methods = ['POST']}, {prefix = '/tags', methods = ['PUT'], csrf = true}]",
+    );
+    let post = |path, kind: &str| Request::post(path).header("content-type", kind).body("_method=DELETE");
+    let untyped = Request::post("/notes/1").body("_method=DELETE");
+    let form = "application/x-www-form-urlencoded";
+    let mut editor = rig.browser_with(json!({"login": {"user": "ann", "roles": ["A"]}}));
+    for request in [post("/notes/1", form), post("/notes/1", "Multipart/Form-Data; boundary=a"), untyped] {
+        rig.browser().send(request.clone()).problem(401, "login-required");
+        rig.logged_in("bob").send(request.clone()).problem(403, "role-required");
+        assert_eq!(editor.send(request).ok().seen().body, "_method=DELETE");
+    }
+    rig.browser().send(post("/notes/1", "application/json")).ok();
+    rig.browser().send(post("/notes/new", form)).ok();
+    editor.send(post("/tags", form).header("sec-fetch-site", "cross-site")).problem(403, "cross-site");
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod hosts;
 mod layouts;
 mod lifetime;
 mod logouts;
+mod omissions;
 mod origins;
 mod pages;
 mod races;

@@ -23,12 +23,14 @@ fn it_says_what_happened_to_the_change_and_gives_a_way_on() {
     let from_shop =
         |request| navigation(request).header("referer", format!("http://127.0.0.1:{}/shop?a=1", rig.edge.port));
     let held = browser.hold(from_shop(Request::post("/").update(json!({"set": {"a": 2}}))));
+    // This may be the redirect after a form whose change was stored.
+    let held_page = browser.hold(from_shop(Request::get("/").update(json!({"remove": ["a"], "set": {"b": 1}}))));
     browser.log_in("ann");
     assert_page(&held.release(), 409, &["was not kept", r#"href="/shop?a=1""#]);
+    assert_page(&held_page.release(), 409, &["may have gone through"]);
     assert_page(&browser.send(from_shop(Request::post("/staff"))), 403, &["have access", "Nothing was changed"]);
 
     let refused = browser.send(navigation(Request::get("/").update(r#"{"set":{"edge.secret":1}}"#)));
-    // It may be the redirect after a form whose change was stored.
     assert_page(&refused, 502, &["may have gone through", r#"<a href="">Try again"#]);
     assert!(!refused.body.contains("was not kept"));
     assert!(!refused.body.contains("edge.secret") && !refused.body.contains("bad-update"));

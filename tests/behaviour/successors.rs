@@ -60,6 +60,21 @@ fn after_a_lost_answer_the_old_id_starts_a_session_and_learns_nothing() {
     });
 }
 
+#[test]
+fn a_login_whose_answer_is_slow_stands_though_another_tab_writes_meanwhile() {
+    each_form(|rig| {
+        let mut browser = rig.browser_with(json!({"set": {"cart": [7]}}));
+        let (old, slow_answer) = (browser.clone(), browser.clone().log_in("patient"));
+        age_change(rig, &old, 3400);
+        let click = old.clone().update(json!({"set": {"seen": 1}}));
+        browser.accept(slow_answer);
+        assert_eq!(browser.accept(click).session_cookie(), None);
+        assert_eq!((browser.member("user"), browser.data()), (json!("patient"), json!({"cart": [7]})));
+        assert_eq!((old.member("user"), old.data()), (json!(null), json!({"seen": 1})));
+        assert_ne!(old.handle(), browser.handle());
+    });
+}
+
 /// Waits until the edge knows that the browser has its new id, and expects the old one to start nothing.
 fn assert_straggler_is_refused(rig: &Rig, browser: &Browser, mut straggler: Browser) {
     eventually("the use is noted", || !rig.hash(&browser.id()).contains_key("sessionAttr:edge.previous"));

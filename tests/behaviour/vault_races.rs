@@ -79,6 +79,17 @@ fn an_abandoned_request_logs_nobody_out() {
 }
 
 #[test]
+fn a_slow_answers_cookie_is_not_overwritten_by_another_tabs() {
+    let mut browser = holding("sid=anonymous; Path=/");
+    let mut tab = browser.clone();
+    browser.send(setting("sid=alice; Path=/"));
+    a_minute_passes(&browser);
+    let click = tab.get("/app").ok();
+    assert_eq!(click.session_cookie(), None);
+    assert_eq!([replayed(&tab, "/app"), replayed(&browser, "/app")], ["sid=anonymous", "sid=alice"]);
+}
+
+#[test]
 fn a_revocation_holds_for_the_old_id_too() {
     let browser = holding("sid=1; Path=/");
     let (mut lost, handle) = (browser.clone(), browser.handle());

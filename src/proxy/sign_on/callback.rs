@@ -56,7 +56,8 @@ pub async fn finish<H: Host>(
     request: &Head,
     connection: Connection,
 ) -> Result<Reply, Problem> {
-    let (client, route) = (Client::new(store, provider)?, Route::default());
+    let client = Client::new(store, provider)?;
+    let route = Route::default();
     let exchange = Exchange::with_edge(&store.config, request, connection, &route)?;
     let url = callback_url(&exchange, provider);
     let callback = Callback { attempt: client.attempt(request, &url)?, store, client, exchange, url };

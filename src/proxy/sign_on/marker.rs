@@ -9,7 +9,7 @@
 use cookie::SameSite;
 
 use crate::config::Provider;
-use crate::proxy::carrier::{self, LOGGED_IN, LOGGED_OUT};
+use crate::proxy::transport::{self, LOGGED_IN, LOGGED_OUT};
 use crate::proxy::{Exchange, Visitor};
 use crate::session::LONGEST_COOKIE_SECONDS;
 
@@ -29,7 +29,7 @@ pub enum Logout<'a> {
 }
 
 fn cookie<'a>(exchange: &'a Exchange, wanted: &str) -> Option<&'a str> {
-    let mut cookies = carrier::own_cookies(&exchange.request.headers, &exchange.config.cookie);
+    let mut cookies = transport::own_cookies(&exchange.request.headers, &exchange.config.cookie);
     cookies.find(|(suffix, value)| *suffix == wanted && !value.is_empty()).map(|(_, value)| value)
 }
 
@@ -74,7 +74,7 @@ pub fn last_provider<'a>(exchange: &Exchange<'a>, visitor: &Visitor) -> Option<&
 
 /// The `Set-Cookie` lines for a login at that provider.
 pub fn for_login(exchange: &Exchange, provider: &str) -> Vec<String> {
-    let mut lines = vec![carrier::cookie_line(exchange, LOGGED_IN, provider, None)];
+    let mut lines = vec![transport::cookie_line(exchange, LOGGED_IN, provider, None)];
     lines.extend(clearing(exchange, LOGGED_OUT));
     lines
 }
@@ -89,7 +89,7 @@ pub fn for_logout(exchange: &Exchange, logout: Logout) -> Vec<String> {
         Logout::Owed(provider) => provider.name.clone(),
         Logout::PassedOn(provider) => [&provider.name, PASSED_ON].concat(),
     };
-    let mut marker = carrier::cookie(exchange, LOGGED_OUT, &value, Some(LONGEST_COOKIE_SECONDS));
+    let mut marker = transport::cookie(exchange, LOGGED_OUT, &value, Some(LONGEST_COOKIE_SECONDS));
     // The browser comes back from the provider's logout, which is another site.
     if marker.same_site() == Some(SameSite::Strict) {
         marker.set_same_site(SameSite::Lax);
@@ -98,5 +98,5 @@ pub fn for_logout(exchange: &Exchange, logout: Logout) -> Vec<String> {
 }
 
 fn clearing(exchange: &Exchange, suffix: &str) -> Option<String> {
-    cookie(exchange, suffix).map(|_| carrier::cookie_line(exchange, suffix, "", Some(0)))
+    cookie(exchange, suffix).map(|_| transport::cookie_line(exchange, suffix, "", Some(0)))
 }

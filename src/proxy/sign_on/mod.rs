@@ -14,8 +14,8 @@ use http::header::SET_COOKIE;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 pub use self::callback::finish;
-use super::carrier::{self, BINDING};
-use super::{Connection, Exchange, Visitor, logout, way_back};
+use super::transport::{self, BINDING};
+use super::{Connection, Exchange, Visitor, logout, return_url};
 use crate::config::Route;
 use crate::host::Host;
 use crate::message::{self, Head, Reply, With, on_this_host};
@@ -60,15 +60,15 @@ impl Start {
 /// `next=` and the page, or as much of it as can come back from a provider.
 pub(super) fn next_parameter(page: &str) -> String {
     let encode = |page: &str| utf8_percent_encode(page, ESCAPED_IN_QUERY).to_string();
-    let fits = |page: &str| page.len() <= MAX_PAGE_BYTES && encode(page).len() <= way_back::MAX_PARAMETER_BYTES;
-    format!("next={}", encode(way_back::shorten(page, fits)))
+    let fits = |page: &str| page.len() <= MAX_PAGE_BYTES && encode(page).len() <= return_url::MAX_PARAMETER_BYTES;
+    format!("next={}", encode(return_url::shorten(page, fits)))
 }
 
 /// The page on this host that a request's `next` names, or else `/`.
 pub(super) fn next_page(request: &Head) -> String {
     let page = message::query(request, "next").filter(|page| page.starts_with('/')).map(|page| on_this_host(&page));
     let page = page.filter(|page| !page.starts_with("/.edge-session/oidc/")).unwrap_or_else(|| "/".into());
-    way_back::shorten(&page, |page| page.len() <= MAX_PAGE_BYTES).to_owned()
+    return_url::shorten(&page, |page| page.len() <= MAX_PAGE_BYTES).to_owned()
 }
 
 fn callback_url(exchange: &Exchange, provider: &str) -> String {
@@ -76,7 +76,7 @@ fn callback_url(exchange: &Exchange, provider: &str) -> String {
 }
 
 fn bindings<'a>(exchange: &'a Exchange) -> impl Iterator<Item = &'a str> {
-    let cookies = carrier::own_cookies(&exchange.request.headers, &exchange.config.cookie);
+    let cookies = transport::own_cookies(&exchange.request.headers, &exchange.config.cookie);
     let is_token = |value: &str| value.len() == 32 && value.bytes().all(|byte| byte.is_ascii_hexdigit());
     cookies.filter(move |(suffix, value)| suffix.starts_with(BINDING) && is_token(value)).map(|(_, value)| value)
 }
@@ -88,9 +88,11 @@ pub async fn start<H: Host>(
     request: &Head,
     connection: Connection,
 ) -> Result<Reply, Problem> {
-    let (client, route) = (Client::new(store, provider)?, Route::peeking());
+    let client = Client::new(store, provider)?;
+    let route = Route::peeking();
     let exchange = Exchange::with_edge(&store.config, request, connection, &route)?;
-    let (start, page) = (Start::of(request), next_page(request));
+    let start = Start::of(request);
+    let page = next_page(request);
     let visitor = Visitor::load_surely(store, &exchange).await?;
     let purpose = match (start, &visitor.session) {
         (Start::Recheck, Some(session)) => Purpose::Recheck(session.handle.as_str().to_owned()),
@@ -125,7 +127,7 @@ pub(super) async fn visit_provider<H: Host>(
     let location = client.authorization_url(&attempt, &callback_url(exchange, &client.provider.name)).await?;
 
     let mut cookie =
-        carrier::cookie(exchange, &[BINDING, &binding[..8]].concat(), &binding, Some(Attempt::TIME / SECOND));
+        transport::cookie(exchange, &[BINDING, &binding[..8]].concat(), &binding, Some(Attempt::TIME / SECOND));
     if cookie.same_site() == Some(SameSite::Strict) {
         cookie.set_same_site(SameSite::Lax);
     }

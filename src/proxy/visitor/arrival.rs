@@ -8,7 +8,7 @@ use super::{Absence, Visitor, visit};
 use crate::config::{CsrfToken, SessionUse};
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
-use crate::proxy::carrier::{self, LATE, STILL_OPEN};
+use crate::proxy::transport::{self, LATE, STILL_OPEN};
 use crate::proxy::{Exchange, Next, guard};
 use crate::session::Session;
 use crate::session::decision::{Cookie, MAX_LATE_CHANGES};
@@ -65,14 +65,15 @@ impl Visitor {
             !session.is_copy && self.offered.contains(&session.id) && session.previous_id().is_some()
         };
         if let Some(session) = self.session.as_ref().filter(is_news) {
-            let (store, session) = (Rc::clone(store), Rc::clone(session));
-            touch_beside::<H>(async move { store.confirm_id(&session).await });
+            let store = Rc::clone(store);
+            let session = Rc::clone(session);
+            spawn_write::<H>(async move { store.confirm_id(&session).await });
         }
     }
 
     async fn find<H: Host>(&mut self, store: &Store<H>, exchange: &Exchange<'_>) -> store::Loaded {
         let config = &store.config;
-        let offers = carrier::offered(&exchange.request.headers, &config.cookie);
+        let offers = transport::offered(&exchange.request.headers, &config.cookie);
         self.absence = if offers.is_some() { Absence::Unknown } else { Absence::None };
         let offers = offers.unwrap_or_default();
         self.offered = offers.iter().map(|offer| offer.id.clone()).collect();
@@ -86,9 +87,12 @@ impl Visitor {
         let mut offer = offers.iter().find(|offer| session.as_ref().is_some_and(|found| found.id == offer.id));
         if config.routes.any_has_vault {
             session = Box::pin(self.open_vault(store, exchange, session, may_create)).await?;
-            offer = offer.or(offers.first().filter(|_| session.is_some()));
+            if session.is_some() {
+                offer = offer.or(offers.first());
+            }
         }
-        (self.had_session, self.form) = (session.is_some(), offer.map(|offer| offer.form.clone()));
+        self.had_session = session.is_some();
+        self.form = offer.map(|offer| offer.form.clone());
 
         if session.is_none() && config.session.create_always && may_create {
             let by =
@@ -129,7 +133,7 @@ impl Visitor {
         };
         let session = self.tidy_vault(store, exchange, session).await?;
 
-        let cookies = carrier::own_cookies(&exchange.request.headers, &exchange.config.cookie);
+        let cookies = transport::own_cookies(&exchange.request.headers, &exchange.config.cookie);
         let is_token = |text: &str| text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
         let held = cookies.filter(|(suffix, value)| suffix.strip_prefix(LATE).is_some_and(is_token) && is_token(value));
         let (suffixes, vouchers): (Vec<_>, Vec<_>) = held.take(MAX_LATE_CHANGES).unzip();
@@ -151,7 +155,7 @@ impl Visitor {
         let config = &exchange.config.cookie;
         let mut was_closed = false;
         if let Some(limit) = session.ordinary_idle_limit() {
-            let mut cookies = carrier::own_cookies(&exchange.request.headers, config);
+            let mut cookies = transport::own_cookies(&exchange.request.headers, config);
             was_closed = config.header.is_none() && !cookies.any(|(suffix, _)| suffix == STILL_OPEN);
             if was_closed || session.accessed.saturating_add(limit) <= time::now() {
                 next.drop_cookies(|kept| kept.expires.is_none());
@@ -166,7 +170,7 @@ impl Visitor {
             },
         };
         if was_closed && is_stored {
-            self.other_cookies.push(carrier::cookie_line(exchange, STILL_OPEN, "1", None));
+            self.other_cookies.push(transport::cookie_line(exchange, STILL_OPEN, "1", None));
         }
         // What could not be stored is a view like a copy: a touch would bring the dropped cookies back.
         next.is_copy = !is_stored;
@@ -182,14 +186,16 @@ impl Visitor {
             exchange.route.session == SessionUse::On && session.needs_touch(time::now(), &store.config.session);
         let is_in_step = session.digest() == session.stored_digest();
         if self.is_extended || !is_in_step {
-            let (store, session, visit) = (Rc::clone(store), Rc::clone(session), visit(exchange));
-            touch_beside::<H>(async move { store.refresh(&session, visit, is_in_step).await });
+            let store = Rc::clone(store);
+            let session = Rc::clone(session);
+            let visit = visit(exchange);
+            spawn_write::<H>(async move { store.refresh(&session, visit, is_in_step).await });
         }
     }
 }
 
 /// Starts a write that the request does not wait for.
-fn touch_beside<H: Host>(write: impl Future<Output = Result<(), store::Error>> + 'static) {
+fn spawn_write<H: Host>(write: impl Future<Output = Result<(), store::Error>> + 'static) {
     H::spawn(trace::beside(async move {
         if let Err(error) = write.await {
             log::warn("touch-failed", error);

@@ -8,8 +8,8 @@ use super::{Absence, Visitor, visit};
 use crate::config::SessionUse;
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
-use crate::proxy::carrier::{self, LATE};
 use crate::proxy::response::Instructions;
+use crate::proxy::transport::{self, LATE};
 use crate::proxy::{Exchange, vault};
 use crate::session::Session;
 use crate::session::attribute::{SECURITY_CONTEXT, VAULT};
@@ -20,7 +20,7 @@ use crate::{events, log, time};
 
 impl Visitor {
     /// `omitted` names the attributes that the origin could not be shown.
-    pub(in crate::proxy) async fn obey<H: Host>(
+    pub(in crate::proxy) async fn apply_instructions<H: Host>(
         &mut self,
         store: &Store<H>,
         exchange: &Exchange<'_>,
@@ -54,7 +54,7 @@ impl Visitor {
             self.has_logged_out |= update.has(|step| matches!(step, Step::Logout));
         }
         if self.cookie != Cookie::Keep && !update.is_empty() || redeems && self.redeemed.is_empty() {
-            let clear = |suffix: &String| carrier::cookie_line(exchange, suffix, "", Some(0));
+            let clear = |suffix: &String| transport::cookie_line(exchange, suffix, "", Some(0));
             self.other_cookies.splice(..0, self.voucher_cookies.iter().map(clear));
         }
         Ok(())
@@ -70,8 +70,10 @@ impl Visitor {
         if self.absence == Absence::Unavailable {
             return Err(Kind::StoreUnavailable.because("the session could not be loaded, so it can't be changed"));
         }
+        // A login that has lapsed can still be replaced or ended.
+        let lapsed = if update.login_or_logout().is_some() { self.lapsed.as_deref() } else { None };
         let by = Requester {
-            seen: self.session.as_deref().or(self.lapsed.as_deref().filter(|_| update.login_or_logout().is_some())),
+            seen: self.session.as_deref().or(lapsed),
             offered: &self.offered,
             arrived: exchange.arrived,
             visit: &visit(exchange),
@@ -85,7 +87,7 @@ impl Visitor {
         for late in &applied.late {
             // One cookie for each kept one, so that they can't pile up in the browser.
             let suffix = [LATE, late.change.field.trim_start_matches(VAULT)].concat();
-            self.other_cookies.push(carrier::cookie_line(exchange, &suffix, &late.voucher, lifetime));
+            self.other_cookies.push(transport::cookie_line(exchange, &suffix, &late.voucher, lifetime));
         }
         if applied.cookie != Cookie::Keep {
             self.cookie = applied.cookie;
@@ -109,10 +111,12 @@ impl Visitor {
         if exchange.route.session == SessionUse::Off || self.absence == Absence::Unavailable {
             return Ok(());
         }
-        let offers = setting.and_then(|line| line.value.as_deref()).map(carrier::decode).unwrap_or_default();
+        let offers = setting.and_then(|line| line.value.as_deref()).map(transport::decode).unwrap_or_default();
         let mut ids: Vec<_> = offers.iter().map(|offer| offer.id.clone()).collect();
         // A line that only clears may be for an old cookie at another path, so the hash decides.
-        ids.extend(self.session.iter().filter(|_| setting.is_none()).map(|seen| seen.id.clone()));
+        if setting.is_none() {
+            ids.extend(self.session.iter().map(|seen| seen.id.clone()));
+        }
         let found = store.hashes(&ids).await?.into_iter().filter_map(|hash| hash.ok()?).find(|s| store.is_live(s));
 
         let seen = self.session.take();

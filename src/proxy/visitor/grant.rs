@@ -35,7 +35,8 @@ impl Visitor {
         }
         match &self.grant {
             Some(grant) if grant.has_lapsed(provider, time::now()) => {
-                (self.lapsed, self.absence) = (self.session.take(), Absence::Unknown);
+                self.lapsed = self.session.take();
+                self.absence = Absence::Unknown;
             }
             Some(grant) if relays => self.token = token(store, grant),
             _ => {}
@@ -45,7 +46,8 @@ impl Visitor {
     /// Nothing can confirm a login whose provider has left the settings, and Spring would go on believing it.
     async fn end_orphan<H: Host>(&mut self, store: &Store<H>, session: &Session) {
         log::warn("login-ended", "its provider is no longer in the settings");
-        (self.lapsed, self.absence) = (self.session.take(), Absence::Unknown);
+        self.lapsed = self.session.take();
+        self.absence = Absence::Unknown;
         match store.end(session.clone(), Reason::Revoked).await {
             Ok(_) => self.lapsed = None,
             Err(error) => error.log(),
@@ -69,21 +71,28 @@ impl Visitor {
         {
             match recheck::freshen(store, session, grant, urgency).await {
                 Ok(latest) => {
-                    (self.grant, self.session) = (latest.as_ref().and_then(Session::grant), latest.map(Rc::new))
+                    self.grant = latest.as_ref().and_then(Session::grant);
+                    self.session = latest.map(Rc::new);
                 }
                 Err(error) => error.log(),
             }
         }
+        let Some(grant) = self.grant.as_ref().filter(|grant| urgency(grant).is_some() && !client.can_ask(grant)) else {
+            return;
+        };
         let is_top_level = exchange.request.headers.text("sec-fetch-dest").is_none_or(|place| place == "document");
-        if let Some(grant) = self.grant.as_ref().filter(|grant| urgency(grant).is_some() && !client.can_ask(grant))
-            && message::is_page(&exchange.request)
-            && is_top_level
-        {
+        let recorded = if message::is_page(&exchange.request) && is_top_level {
             match client.ensure_up().await {
-                Ok(()) => self.must_visit_provider = true,
-                Err(down) => client.record_failure(session, grant, &down).await.unwrap_or_else(|problem| problem.log()),
+                Ok(()) => {
+                    self.must_visit_provider = true;
+                    return;
+                }
+                Err(down) => client.record_failure(session, grant, &down).await,
             }
-        }
+        } else {
+            client.start_unchecked_time(session, grant).await
+        };
+        recorded.unwrap_or_else(|problem| problem.log());
     }
 }
 

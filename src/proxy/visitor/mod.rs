@@ -1,6 +1,7 @@
 //! A request's session, from its load to the cookies that the answer must carry.
 //!
-//! `arrival` finds the session, `grant` checks its login with the provider, and `departure` stores what the origin's response asks for.
+//! `arrival` finds the session, `grant` checks its login with the provider, and `departure` stores what the origin's
+//! response asks for.
 
 mod arrival;
 mod departure;
@@ -9,8 +10,8 @@ mod grant;
 use std::rc::Rc;
 
 use super::Exchange;
-use super::carrier::{self, Form};
 use super::response::IdLine;
+use super::transport::{self, Form};
 use crate::config::{Config, SessionUse};
 use crate::session::decision::Cookie;
 use crate::session::grant::Grant;
@@ -82,9 +83,14 @@ impl Visitor {
         self.session.as_ref().is_some_and(|session| session.identity.logged_in)
     }
 
+    /// The session, if the answer must give the client its id.
+    pub fn session_with_new_id(&self) -> Option<&Session> {
+        if self.cookie == Cookie::Set { self.session.as_deref() } else { None }
+    }
+
     /// A new id, in the form that the old one had.
     pub fn spell(&self, id: &SessionId, config: &Config) -> String {
-        carrier::encode(id, self.form.as_ref(), config)
+        transport::encode(id, self.form.as_ref(), config)
     }
 }
 

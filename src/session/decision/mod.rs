@@ -94,7 +94,7 @@ pub fn decide(update: &Update, situation: &Situation) -> Result<Decision, Refusa
     }
     draft.keep_cookies(update);
     if let Some(next) = &draft.decision.next {
-        check_size(next, situation.current.filter(|_| draft.decision.continues))?;
+        check_size(next, if draft.decision.continues { situation.current } else { None })?;
     }
     Ok(draft.decision)
 }
@@ -123,7 +123,8 @@ impl<'a> Draft<'a> {
         };
         let Some(seen) = situation.seen else {
             draft.decision.next = situation.current.cloned();
-            (draft.moved, draft.decision.continues) = (situation.current.is_some(), situation.current.is_some());
+            draft.moved = situation.current.is_some();
+            draft.decision.continues = situation.current.is_some();
             return Ok(draft);
         };
         let login_or_logout = update.login_or_logout();
@@ -233,17 +234,20 @@ impl<'a> Draft<'a> {
         self.decision.late.clear();
         let Situation { now, config, fresh, current, .. } = *self.situation;
         // What an earlier answer handed back belongs to the session that the request came with.
-        let redeemed = update.redeemed.iter().filter(|_| self.decision.continues || self.decision.forks);
+        let redeemed = if self.decision.continues || self.decision.forks { update.redeemed.as_slice() } else { &[] };
         let mut has_news = false;
         let mut has_changes = false;
-        for change in redeemed.chain(&update.cookies).collect::<Vec<_>>() {
+        for change in redeemed.iter().chain(&update.cookies) {
             if change.cookie.is_some() || self.decision.next.is_some() {
                 has_changes = true;
                 has_news |= change.is_news(self.session());
                 self.session().keep_cookie(change);
             }
         }
-        let Some(next) = self.decision.next.as_mut().filter(|_| has_changes) else {
+        if !has_changes {
+            return;
+        }
+        let Some(next) = self.decision.next.as_mut() else {
             return;
         };
         if current.is_some() && has_news && next.id != *fresh {

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use edge_support::{Provider, Request, in_parallel, now, parameters, until};
 use serde_json::json;
 
-use super::{KEY, bearer, begin, location, logged_in, page, setup, start, try_login, visit};
+use super::{KEY, bearer, begin, location, logged_in, page, setup, start, try_login};
 
 #[test]
 fn a_stranger_comes_back_to_the_page_with_an_ordinary_login() {
@@ -19,7 +19,7 @@ fn a_stranger_comes_back_to_the_page_with_an_ordinary_login() {
 
     let address = begin(&mut browser, "/tool/a%20b?x=1&y=%26");
     assert_eq!(parameters(&address)["code_challenge_method"], "S256");
-    assert_eq!(location(browser.get(&visit(&provider, &address, claims.clone()))), "/tool/a%20b?x=1&y=%26");
+    assert_eq!(location(browser.get(&provider.visit(&address, claims.clone()))), "/tool/a%20b?x=1&y=%26");
     let context = browser.context_at("/tool").unwrap();
     assert_eq!((&context["user"], &context["roles"]), (&json!("ann@corp.example"), &json!(["staff"])));
     assert_eq!((&context["data"], planted.context()), (&json!({"cart": [7]}), None));
@@ -80,7 +80,7 @@ fn ten_tabs_that_start_at_once_all_finish() {
     let mut browser = rig.browser();
     browser.cookies.extend(tabs.iter().flat_map(|(_, cookies)| cookies.clone()));
     for (tab, (address, _)) in tabs.iter().enumerate() {
-        let callback = visit(&provider, address, json!({"sub": "ann", "sid": "1"}));
+        let callback = provider.visit(address, json!({"sub": "ann", "sid": "1"}));
         assert_eq!(location(browser.get(&callback)), format!("/tool/{tab}"));
         browser.get("/tool").ok();
         assert_eq!(browser.get("/").seen().header("cookie").unwrap().matches('=').count(), 1);
@@ -92,7 +92,7 @@ fn ten_tabs_that_start_at_once_all_finish() {
 fn unfinished_logins_leave_one_cookie_and_nothing_in_redis() {
     let (provider, rig) = start();
     let mut browser = rig.browser();
-    let callbacks = [(); 20].map(|()| visit(&provider, &begin(&mut browser, "/tool"), json!({"sub": "ann"})));
+    let callbacks = [(); 20].map(|()| provider.visit(&begin(&mut browser, "/tool"), json!({"sub": "ann"})));
     browser.get(&callbacks[0].replace("code=code-", "code=")).problem(400, "bad-login");
     assert_eq!((browser.cookies.len(), rig.keys("edge:*").len()), (1, 1), "only discovery is cached");
     assert!(browser.get("/.edge-session/oidc/corp/login").all("set-cookie")[0].contains("Max-Age=900"));
@@ -102,7 +102,7 @@ fn unfinished_logins_leave_one_cookie_and_nothing_in_redis() {
 fn a_forged_replayed_or_misaddressed_callback_changes_nothing() {
     let (provider, rig) = start();
     let (mut browser, mut other) = (rig.browser(), rig.browser());
-    let callback = visit(&provider, &begin(&mut browser, "/tool"), json!({"sub": "ann"}));
+    let callback = provider.visit(&begin(&mut browser, "/tool"), json!({"sub": "ann"}));
     other.get(&callback).problem(400, "bad-login");
     begin(&mut other, "/tool");
     other.get(&callback).problem(400, "bad-login");
@@ -120,7 +120,7 @@ fn a_forged_replayed_or_misaddressed_callback_changes_nothing() {
 
     for next in ["https://else.example/", "//else.example", "/%5Celse.example", "/.edge-session/oidc/corp/login"] {
         let address = location(browser.get(&format!("/.edge-session/oidc/corp/login?next={next}")));
-        let back = location(browser.get(&visit(&provider, &address, json!({"sub": "ann"}))));
+        let back = location(browser.get(&provider.visit(&address, json!({"sub": "ann"}))));
         assert!(["/", "/else.example", "/%5Celse.example"].contains(&&*back), "{next}: {back}");
     }
 }
@@ -180,7 +180,7 @@ fn only_those_allowed_log_in_and_two_providers_users_stay_two() {
     assert_eq!(logged_in(&provider, &rig, claims("ann@corp.example", true)).member("user"), "corp:ann");
 
     let address = location(browser.get("/.edge-session/oidc/partner/login"));
-    let callback = visit(&partner, &address, claims("ann@corp.example", true));
+    let callback = partner.visit(&address, claims("ann@corp.example", true));
     browser.get(&callback.replace("/partner/", "/corp/")).problem(400, "bad-login");
     browser.get(&callback);
     assert_eq!(browser.member("user"), "partner:ann");
@@ -209,7 +209,7 @@ fn a_provider_that_is_down_gives_a_page_and_the_doctor_says_so() {
     let answer = browser.send(page(&login));
     assert!(answer.status == 503 && answer.body.contains("The login service is not available"), "{answer:?}");
     provider.state().is_down = false;
-    let callback = visit(&provider, &location(browser.get(&login)), json!({"sub": "ann"}));
+    let callback = provider.visit(&location(browser.get(&login)), json!({"sub": "ann"}));
     provider.state().is_down = true;
     browser.get(&callback).problem(503, "provider-unavailable");
     provider.state().is_down = false;

@@ -1,11 +1,11 @@
 //! Logouts that begin here, and those that begin at the provider.
 
-use edge_support::{Browser, Message, Provider, Request, Rig, each_layout, now, parameters};
+use std::sync::Arc;
+
+use edge_support::{Browser, Message, Mode, Provider, Redis, Request, Rig, each_layout, eventually, now, parameters};
 use serde_json::{Value, json};
 
-use super::{begin, location, logged_in, setup, start, visit};
-
-const LOGOUT: &str = "/.edge-session/logout";
+use super::{LOGOUT, begin, location, logged_in, setup, start};
 
 fn logout_claims(jti: &str, whom: Value) -> Value {
     let mut claims = json!({"jti": jti, "events": {"http://schemas.openid.net/event/backchannel-logout": {}}});
@@ -36,9 +36,14 @@ fn a_logout_ends_the_session_then_revokes_the_token_and_visits_the_provider() {
     );
 
     let browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
+    let for_script = browser.clone().send(Request::post(LOGOUT)).ok().json();
+    assert!(parameters(for_script["logout_url"].as_str().unwrap())["id_token_hint"].starts_with("eyJ"));
+    assert_eq!(browser.context(), None);
+
+    let browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
     provider.state().is_down = true;
     let for_script = browser.clone().send(Request::post(LOGOUT)).ok().json();
-    assert!(!for_script["logout_url"].as_str().unwrap().contains("id_token_hint"));
+    assert_eq!(for_script["logout_url"], format!("http://127.0.0.1:{}{LOGOUT}?unreachable", browser.port));
     assert_eq!(browser.context(), None);
 }
 
@@ -99,7 +104,7 @@ fn a_forged_replayed_expired_or_misaddressed_logout_changes_nothing() {
 fn the_providers_logout_reaches_a_login_that_is_being_made() {
     let (provider, rig) = start();
     let mut browser = rig.browser();
-    let callback = visit(&provider, &begin(&mut browser, "/tool"), json!({"sub": "ann", "sid": "1"}));
+    let callback = provider.visit(&begin(&mut browser, "/tool"), json!({"sub": "ann", "sid": "1"}));
     let held = provider.hold_tokens();
     let mut client = browser.with_cookies(Request::get(&callback)).open(browser.port).unwrap();
     let release = held();
@@ -107,4 +112,28 @@ fn the_providers_logout_reaches_a_login_that_is_being_made() {
     drop(release);
     client.message().unwrap().problem(403, "login-refused");
     assert_eq!(rig.admin("GET", "users/ann/sessions")["sessions"], json!([]));
+}
+
+#[test]
+fn the_providers_logout_outlasts_a_stall_of_redis() {
+    let (provider, redis) = (Provider::start(), Arc::new(Redis::single("")));
+    let rig = setup(&provider, "store.timeout = '2s'", "allow = 'anyone'").on(&redis).without_reaper().start();
+    let browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
+    let form = format!("logout_token={}", provider.sign(logout_claims("a", json!({"sub": "ann"}))));
+
+    redis.node().signal("STOP");
+    let call = Request::post("/.edge-session/oidc/corp/backchannel-logout").body(form).open(rig.edge.port).unwrap();
+    // Each of these waits as long as one try of the logout does.
+    for _ in 0..2 {
+        browser.clone().get("/tool").problem(503, "store-unavailable");
+    }
+    // The provider gives up. Spin may stop an instance whose client has left.
+    let _waiting = if Mode::current().is_native() {
+        drop(call);
+        None
+    } else {
+        Some(call)
+    };
+    redis.node().signal("CONT");
+    eventually("the session has ended", || browser.clone().get("/tool").status == 401);
 }

@@ -1,13 +1,24 @@
 //! Logins at an OpenID Connect provider.
 
+mod dead_ends;
+mod logged_out;
 mod login;
 mod logout;
+mod recheck;
 mod refresh;
+mod tools;
 
-use edge_support::{Browser, Message, Provider, Request, Rig, Setup};
-use serde_json::{Value, json};
+use edge_support::{Browser, Message, Provider, Request, Rig, Setup, eventually};
+use serde_json::Value;
+
+use crate::encoding;
 
 const KEY: &str = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f";
+const LOGOUT: &str = "/.edge-session/logout";
+const GRANT: &str = "sessionAttr:edge.grant";
+const REFRESH: &str = "grant_type=refresh_token";
+const MINUTE: i64 = 60_000;
+/// `/` stands for a Spring app, which gets the cookie.
 const ROUTES: &str = "[[route]]\nprefix = '/'\nforward_cookie = true\n\
     [[route]]\nprefix = '/tool'\nlogin_provider = 'corp'\n\
     [[route]]\nprefix = '/api'\nlogin_provider = 'corp'\nrelay_token = true\n";
@@ -41,18 +52,10 @@ fn begin(browser: &mut Browser, target: &str) -> String {
     location(browser.send(page(&login)))
 }
 
-/// The callback after a visit to `address` as the user with these claims.
-fn visit(provider: &Provider, address: &str, mut claims: Value) -> String {
-    provider.authorize(address, |nonce| {
-        claims.as_object_mut().unwrap().entry("nonce").or_insert(json!(nonce));
-        provider.sign(claims)
-    })
-}
-
 #[track_caller]
 fn try_login(provider: &Provider, browser: &mut Browser, claims: Value) -> Message {
     let address = location(browser.get("/.edge-session/oidc/corp/login"));
-    browser.get(&visit(provider, &address, claims))
+    browser.get(&provider.visit(&address, claims))
 }
 
 #[track_caller]
@@ -65,4 +68,46 @@ fn logged_in(provider: &Provider, rig: &Rig, claims: Value) -> Browser {
 #[track_caller]
 fn bearer(browser: &Browser) -> String {
     browser.clone().get("/api").ok().seen().header("authorization").unwrap().replace("Bearer ", "")
+}
+
+fn form(target: &str) -> Request {
+    Request::post(target).header("accept", "text/html").header("sec-fetch-mode", "navigate")
+}
+
+#[track_caller]
+fn assert_page(response: &Message, status: u16, words: &[&str]) {
+    assert_eq!((response.status, response.header("location")), (status, None), "{response:?}");
+    assert!(words.iter().all(|word| response.body.contains(word)), "{words:?}: {}", response.body);
+}
+
+/// The address of the page's link with this label.
+#[track_caller]
+fn link(response: &Message, label: &str) -> String {
+    let (before, _) = response.body.split_once(&format!("\">{label}</a>")).unwrap_or_else(|| panic!("{response:?}"));
+    before.rsplit_once("href=\"").unwrap().1.replace("&#38;", "&")
+}
+
+/// Waits for the rechecks that run beside requests.
+fn await_rechecks(rig: &Rig) {
+    eventually("no recheck is under way", || rig.keys("edge:refresh:*").is_empty());
+}
+
+fn grant(rig: &Rig, browser: &Browser) -> Value {
+    encoding(rig).read_string(&rig.hash(&browser.id())[GRANT]).unwrap().parse().unwrap()
+}
+
+fn edit_grant(rig: &Rig, browser: &Browser, edit: impl FnOnce(&mut Value)) {
+    await_rechecks(rig);
+    let mut grant = grant(rig, browser);
+    edit(&mut grant);
+    rig.put(&browser.id(), GRANT, &encoding(rig).string(&grant.to_string()));
+}
+
+/// Moves all the times of the session's grant back, in place of waiting.
+fn age_grant(rig: &Rig, browser: &Browser, millis: i64) {
+    edit_grant(rig, browser, |grant| {
+        for name in ["confirmed_at", "failed_at", "refresh_at", "expires"] {
+            grant[name] = grant[name].as_i64().map(|time| time - millis).into();
+        }
+    });
 }

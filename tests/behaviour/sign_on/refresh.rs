@@ -2,31 +2,28 @@
 
 use std::sync::Arc;
 
-use edge_session::codec::Encoding;
-use edge_support::{Browser, Provider, Redis, Request, Rig, in_parallel, until};
-use serde_json::{Value, json};
+use edge_support::{Browser, Provider, Redis, Request, Rig, eventually, in_parallel, until};
+use serde_json::json;
 
-use super::{bearer, logged_in, setup, start};
+use super::{REFRESH, bearer, edit_grant, logged_in, setup, start};
 use crate::status;
-
-const REFRESH: &str = "grant_type=refresh_token";
 
 /// Makes a session's access token one that has run out, in place of waiting.
 fn run_out(rig: &Rig, browser: &Browser) {
-    let (id, field) = (browser.id(), "sessionAttr:edge.grant");
-    let mut grant: Value = Encoding::Jdk.read_string(&rig.hash(&id)[field]).unwrap().parse().unwrap();
-    (grant["refresh_at"], grant["expires"]) = (json!(1), json!(1));
-    rig.put(&id, field, &Encoding::Jdk.string(&grant.to_string()));
+    edit_grant(rig, browser, |grant| (grant["refresh_at"], grant["expires"]) = (json!(1), json!(1)));
 }
 
 #[test]
-fn a_read_that_needs_no_refresh_is_one_command() {
+fn a_read_that_needs_no_recheck_is_one_command() {
     let (provider, redis) = (Provider::start(), Arc::new(Redis::single("")));
     let rig = setup(&provider, "session.touch_interval = '3m'", "allow = 'anyone'").on(&redis).without_reaper().start();
     let browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
     bearer(&browser);
-    let commands = redis.node().commands_during(|| drop(bearer(&browser)));
-    assert_eq!(commands, [format!("HGETALL spring:session:sessions:{}", browser.id())]);
+    eventually("the new id's use is noted", || !rig.hash(&browser.id()).contains_key("sessionAttr:edge.previous"));
+    for path in ["/api", "/tool", "/"] {
+        let commands = redis.node().commands_during(|| drop(browser.context_at(path).unwrap()));
+        assert_eq!(commands, [format!("HGETALL spring:session:sessions:{}", browser.id())], "{path}");
+    }
 }
 
 #[test]

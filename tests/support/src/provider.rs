@@ -45,6 +45,14 @@ pub struct ProviderState {
     pub life: u32,
     /// Those that are valid. Each works once.
     pub refresh_tokens: Vec<String>,
+    /// Members that it leaves out of its discovery document and its token answers, such as `refresh_token`.
+    pub lacks: Vec<&'static str>,
+    /// The status and the error code with which its token endpoint answers.
+    pub token_error: Option<(u16, &'static str)>,
+    /// The claims of the ID token that a refresh gives, if it gives one.
+    pub refreshed_claims: Option<Value>,
+    /// The status and the body with which userinfo answers.
+    pub user_info: (u16, Value),
     pub calls: Vec<Message>,
     /// The ID token that each code gives.
     codes: BTreeMap<String, String>,
@@ -60,7 +68,8 @@ pub struct Provider {
 
 impl Provider {
     pub fn start() -> Self {
-        let state = Arc::new(Mutex::new(ProviderState { life: 3600, ..ProviderState::default() }));
+        let state = ProviderState { life: 3600, user_info: (401, json!({})), ..ProviderState::default() };
+        let state = Arc::new(Mutex::new(state));
         let shared = Arc::clone(&state);
         Self { issuer: Server::start(move |call| answer(&shared, call.read_body()?)).url(), state }
     }
@@ -89,14 +98,7 @@ impl Provider {
     }
 
     pub fn sign_with(&self, key: usize, claims: Value) -> String {
-        let mut all = json!({"iss": self.issuer, "aud": "edge", "iat": now() / 1000, "exp": now() / 1000 + 300});
-        let members = all.as_object_mut().unwrap();
-        members.extend(claims.as_object().unwrap().clone());
-        members.retain(|_, value| !value.is_null());
-        let header = json!({"alg": "RS256", "kid": key.to_string()});
-        let signed = [header, all].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-        let signature = openssl(&["dgst", "-sha256", "-sign", KEYS[key].path().to_str().unwrap()], &signed);
-        format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))
+        sign(&self.issuer, key, &claims)
     }
 
     /// Plays the user's visit to `address`, and gives the target of the callback. `id_token` is given the nonce.
@@ -105,25 +107,62 @@ impl Provider {
         let asked = parameters(address);
         let (code, id_token) = (format!("code-{}", asked["nonce"]), id_token(&asked["nonce"]));
         self.state().codes.insert(code.clone(), id_token);
-        let path = asked["redirect_uri"].splitn(4, '/').nth(3).unwrap();
-        format!("/{path}?code={code}&state={}&iss={}", asked["state"], self.issuer)
+        self.callback(address, &format!("code={code}"))
     }
+
+    /// As [`Self::authorize`], as the user with these claims.
+    pub fn visit(&self, address: &str, mut claims: Value) -> String {
+        self.authorize(address, |nonce| {
+            claims.as_object_mut().unwrap().entry("nonce").or_insert(json!(nonce));
+            self.sign(claims)
+        })
+    }
+
+    /// The target of the callback after a visit to `address` that ends in this error, such as `login_required`.
+    pub fn decline(&self, address: &str, error: &str) -> String {
+        self.callback(address, &format!("error={error}"))
+    }
+
+    fn callback(&self, address: &str, outcome: &str) -> String {
+        let asked = parameters(address);
+        let path = asked["redirect_uri"].splitn(4, '/').nth(3).unwrap();
+        format!("/{path}?{outcome}&state={}&iss={}", asked["state"], self.issuer)
+    }
+}
+
+fn sign(issuer: &str, key: usize, claims: &Value) -> String {
+    let mut all = json!({"iss": issuer, "aud": "edge", "iat": now() / 1000, "exp": now() / 1000 + 300});
+    let members = all.as_object_mut().unwrap();
+    members.extend(claims.as_object().unwrap().clone());
+    members.retain(|_, value| !value.is_null());
+    let header = json!({"alg": "RS256", "kid": key.to_string()});
+    let signed = [header, all].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+    let signature = openssl(&["dgst", "-sha256", "-sign", KEYS[key].path().to_str().unwrap()], &signed);
+    format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))
 }
 
 fn answer(state: &Mutex<ProviderState>, call: Call) -> Option<Wire> {
     let (request, mut state) = (&call.request, state.lock().unwrap());
     state.calls.push(request.clone());
     let issuer = format!("http://{}", request.header("host")?);
-    let (status, body) = match request.target.as_str() {
+    let (status, mut body) = match request.target.as_str() {
         _ if state.is_down => (503, json!("down")),
         "/.well-known/openid-configuration" => (200, discovery(&issuer)),
         "/keys" => (200, json!({"keys": [public_key(state.key)]})),
-        "/token" => {
-            state.tokens(&parameters(&request.body)).map_or((400, json!({"error": "invalid_grant"})), |t| (200, t))
-        }
+        "/token" => match state.token_error {
+            Some((status, code)) => (status, json!({"error": code})),
+            None => match state.tokens(&issuer, &parameters(&request.body)) {
+                Some(tokens) => (200, tokens),
+                None => (400, json!({"error": "invalid_grant"})),
+            },
+        },
+        "/userinfo" => state.user_info.clone(),
         "/revoke" => (200, json!({})),
         _ => (404, json!({})),
     };
+    if let Some(members) = body.as_object_mut() {
+        members.retain(|name, _| !state.lacks.contains(&name.as_str()));
+    }
     let holder = state.holder.take_if(|_| request.target == "/token");
     let date = state.date.as_ref().map(|date| format!("date: {date}\r\n")).unwrap_or_default();
     drop(state);
@@ -140,6 +179,7 @@ fn discovery(issuer: &str) -> Value {
         "issuer": issuer,
         "authorization_endpoint": format!("{issuer}/authorize"),
         "token_endpoint": format!("{issuer}/token"),
+        "userinfo_endpoint": format!("{issuer}/userinfo"),
         "revocation_endpoint": format!("{issuer}/revoke"),
         "end_session_endpoint": format!("{issuer}/logout"),
         "jwks_uri": format!("{issuer}/keys"),
@@ -155,11 +195,13 @@ fn public_key(key: usize) -> Value {
 }
 
 impl ProviderState {
-    fn tokens(&mut self, form: &BTreeMap<String, String>) -> Option<Value> {
+    fn tokens(&mut self, issuer: &str, form: &BTreeMap<String, String>) -> Option<Value> {
         let id_token = match form.get("refresh_token") {
             Some(token) => {
                 self.refresh_tokens.remove(self.refresh_tokens.iter().position(|valid| valid == token)?);
-                None
+                let mut claims = self.refreshed_claims.clone();
+                claims.iter_mut().for_each(|claims| claims["jti"] = self.issued.into());
+                claims.map(|claims| sign(issuer, self.key, &claims))
             }
             None => Some(self.codes.remove(&form["code"])?),
         };

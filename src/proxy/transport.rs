@@ -1,4 +1,4 @@
-//! The id on the wire: in a cookie, or in a header where `cookie.header` is set. The edge's other
+//! The id's transport: in a cookie, or in a header where `cookie.header` is set. The edge's other
 //! cookies are named after that one, with a dot and a suffix.
 //!
 //! The `Cookie` header is split at semicolons and no further, so that a stranger's malformed
@@ -21,7 +21,7 @@ pub const STILL_OPEN: &str = ".open";
 /// The start of the suffix of a cookie that holds the voucher for a late change.
 pub const LATE: &str = ".late.";
 /// The suffix of the cookie that holds the page to return to after a login.
-pub const WAY_BACK: &str = ".next";
+pub const RETURN_URL: &str = ".next";
 /// The start of the suffix of a cookie that binds a login at a provider to its browser.
 pub const BINDING: &str = ".oidc.";
 /// The suffixes of the cookies that tell of the last login at a provider, and of a logout since.
@@ -47,7 +47,7 @@ pub struct Form {
 impl Form {
     /// Whether it is Base64, unless the settings have made that no sign of the app's kind.
     pub fn tells_base64(&self, config: &Config) -> Option<bool> {
-        Some(self.base64).filter(|_| config.cookie.header.is_none() && config.cookie.base64.is_none())
+        (config.cookie.header.is_none() && config.cookie.base64.is_none()).then_some(self.base64)
     }
 }
 
@@ -70,7 +70,7 @@ pub fn own_cookie<'a>(pair: &'a [u8], config: &CookieConfig) -> Option<(&'a str,
     let pair = pair.split(|byte| *byte == b';').next()?;
     let (name, value) = pair.split_at(pair.iter().position(|byte| *byte == b'=')?);
     let suffix = str::from_utf8(name.trim_ascii().strip_prefix(config.name.as_bytes())?).ok()?;
-    let is_ours = ["", STILL_OPEN, WAY_BACK, LOGGED_IN, LOGGED_OUT].contains(&suffix)
+    let is_ours = ["", STILL_OPEN, RETURN_URL, LOGGED_IN, LOGGED_OUT].contains(&suffix)
         || suffix.starts_with(LATE)
         || suffix.starts_with(BINDING);
     is_ours.then(|| (suffix, value[1..].trim_ascii()))
@@ -103,8 +103,11 @@ pub fn decode(value: &str) -> Vec<Offer> {
     let mut offers: Vec<Offer> = Vec::new();
     for (text, base64) in decoded.as_deref().map(|text| (text, true)).into_iter().chain([(value, false)]) {
         // The suffix is sent back in a cookie, so it must be as harmless as an id.
+        if SessionId::parse(text).is_none() {
+            continue;
+        }
         let ends = [Some(text.len()), text.find('.'), text.rfind('.')].into_iter().flatten();
-        for (id, suffix) in ends.filter(|_| SessionId::parse(text).is_some()).map(|end| text.split_at(end)) {
+        for (id, suffix) in ends.map(|end| text.split_at(end)) {
             let offer = SessionId::parse(id).map(|id| Offer { id, form: Form { base64, suffix: suffix.to_owned() } });
             if id.len() == 36 && uuid::Uuid::try_parse(id).is_ok() {
                 return offer.into_iter().collect();
@@ -133,7 +136,8 @@ pub fn cookie_line(exchange: &Exchange, suffix: &str, value: &str, max_age: Opti
 
 /// As [`cookie_line`], for a caller that changes an attribute.
 pub fn cookie<'a>(exchange: &'a Exchange, suffix: &str, value: &'a str, max_age: Option<i64>) -> Cookie<'a> {
-    let (config, client) = (&exchange.config.cookie, &exchange.client);
+    let config = &exchange.config.cookie;
+    let client = &exchange.client;
     // A proxy that ends TLS may put the edge's own address in `Host`.
     let is_secure = config.secure.unwrap_or_else(|| !client.is_local() || client.may_have_tls(&exchange.request));
     let mut cookie = Cookie::build(([&config.name, suffix].concat(), value))

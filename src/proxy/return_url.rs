@@ -4,13 +4,13 @@
 //! returns to a request that it has refused itself, or else to `/`. So the edge corrects the
 //! redirect that ends one of Spring's logins, and that of any app whose user came from another host.
 //!
-//! The way back is a path, or a URL on a host that a route names. It never names any other host.
+//! The return URL is a path, or a URL on a host that a route names. It never names any other host.
 
 use http::header::{LOCATION, REFERER, SET_COOKIE};
 use http::{StatusCode, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
-use super::carrier::{self, WAY_BACK};
+use super::transport::{self, RETURN_URL};
 use super::{Exchange, Visitor, address};
 use crate::config::{Route, Url, hosts};
 use crate::header::Headers;
@@ -21,7 +21,7 @@ const REMEMBERED_SECONDS: i64 = 15 * 60;
 const MAX_COOKIE_BYTES: usize = 2000;
 /// By default nginx takes 4 KB of headers from the edge, and a redirect must leave room for the others.
 const MAX_REDIRECT_BYTES: usize = 3400;
-/// For the way back in a redirect's address.
+/// For the return URL in a redirect's address.
 pub const MAX_PARAMETER_BYTES: usize = 3000;
 const ESCAPED_IN_COOKIE: &AsciiSet = &CONTROLS.add(b' ').add(b'\\').add(b'%').add(b';').add(b',').add(b'"');
 
@@ -41,7 +41,7 @@ pub fn page(exchange: &Exchange) -> String {
     on_this_host(own.as_ref().map_or("/", |referer| &referer.target))
 }
 
-/// That route's `login_url`, with the way back to a page of this host.
+/// That route's `login_url`, with the return URL to a page of this host.
 pub fn login_address(exchange: &Exchange, route: &Route, login_url: &str, page: &str) -> String {
     let encode = |page: &str| form_urlencoded::byte_serialize(page.as_bytes()).collect::<String>();
     let page = as_seen_from(exchange, login_url, shorten(page, |page| encode(page).len() <= MAX_PARAMETER_BYTES));
@@ -69,7 +69,7 @@ pub fn to_login(exchange: &Exchange, route: &Route, login_url: &str) -> Reply {
     let encode =
         |page: &str| utf8_percent_encode(&as_seen_from(exchange, login_url, page), ESCAPED_IN_COOKIE).to_string();
     let value = encode(shorten(&page, |page| encode(page).len() <= room));
-    reply.with(SET_COOKIE, carrier::cookie_line(exchange, WAY_BACK, &value, Some(REMEMBERED_SECONDS)))
+    reply.with(SET_COOKIE, transport::cookie_line(exchange, RETURN_URL, &value, Some(REMEMBERED_SECONDS)))
 }
 
 /// A servlet app serves its generated login form only to a request with no query. Where the
@@ -86,11 +86,11 @@ pub fn without_parameter(exchange: &Exchange, status: StatusCode) -> Option<Repl
 
 /// For the response that logged the visitor in, with its `Location` already made public.
 pub fn after_login(exchange: &Exchange, visitor: &mut Visitor, response: &mut http::response::Parts) {
-    let mut cookies = carrier::own_cookies(&exchange.request.headers, &exchange.config.cookie);
-    let remembered = cookies.find(|(suffix, _)| *suffix == WAY_BACK);
+    let mut cookies = transport::own_cookies(&exchange.request.headers, &exchange.config.cookie);
+    let remembered = cookies.find(|(suffix, _)| *suffix == RETURN_URL);
     let remembered = remembered.map(|(_, value)| percent_decode_str(value).decode_utf8_lossy().into_owned());
     if remembered.is_some() {
-        visitor.other_cookies.push(carrier::cookie_line(exchange, WAY_BACK, "", Some(0)));
+        visitor.other_cookies.push(transport::cookie_line(exchange, RETURN_URL, "", Some(0)));
     }
     let location = response.headers.text(LOCATION).and_then(|location| location.parse::<Uri>().ok());
     let is_here = |location: &Uri| location.host().is_none_or(|host| host == exchange.client.authority.host());
