@@ -14,7 +14,7 @@ PAGE = """<!doctype html><title>Flask</title>
 <p>Hello, {{ user }}</p>
 <form method="post" action="/logout"><button>Log out</button></form>
 {% else %}
-<form method="post" action="/login">
+<form method="post" action="/login" autocomplete="off">
 <input name="user"><input name="password" type="password"><button>Log in</button>
 </form>
 {% endif %}

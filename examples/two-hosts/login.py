@@ -10,7 +10,7 @@ from werkzeug import Response
 app = Flask(__name__)
 
 FORM = """<!doctype html><title>Log in</title>
-<form method="post" action="/login">
+<form method="post" action="/login" autocomplete="off">
   <label>Name <input name="user" required></label>
   <label>Password <input name="password" type="password" required></label>
   <button>Log in</button>

@@ -10,7 +10,7 @@ import { ALICE, BOB, GUEST, OUTSIDER } from "./support/providers.js";
 import { loggedIn, start, startShop } from "./support/sign-on.js";
 
 /** What the three tools show to someone who is logged in. */
-const PRIVATE = /Spring shows|Spring Security gives|Directory listing|Notes of|# Architecture/;
+const PRIVATE = /Spring shows|Directory listing|Notes of/;
 
 /** A tool with a logout of its own, which sends no cache headers. `/about` is open to all. */
 async function startNotes(t) {
@@ -19,7 +19,8 @@ async function startNotes(t) {
     response.setHeader("content-type", "text/html");
     if (request.url === "/about") return response.end("<!doctype html><title>About</title>About us");
     const { user } = JSON.parse(request.headers["edge-session"]);
-    return response.end(`<!doctype html><title>Notes</title>Notes of ${user}<form method="post"><button>Log out</button></form>`);
+    // With no request for an icon, nothing but the edge keeps this page out of the back/forward cache.
+    return response.end(`<!doctype html><title>Notes</title><link rel="icon" href="data:,">Notes of ${user}<form method="post"><button>Log out</button></form>`);
   });
   await once(notes.listen(0, "127.0.0.1"), "listening");
   t.after(() => notes.close().closeAllConnections());
@@ -47,11 +48,18 @@ test("rights end, and no page is a dead end", async (t) => {
 
   async function atWork(t) {
     const page = await loggedIn(t, provider, `${url}/cart`);
-    for (const path of ["/cart", "/files/", "/notes"]) {
+    for (const path of ["/cart", "/files/", "/notes/old", "/notes"]) {
       await page.goto(url + path);
       assert.match(await text(page), PRIVATE);
     }
     return page;
+  }
+
+  /** Keycloak sends Back on to the edge. oidc-provider answers it with a page of its own, which this leaves out. */
+  async function assertBackLeadsOn(page) {
+    const ours = (await allTheWayBack(page)).filter((seen) => seen.url.startsWith(url));
+    for (const seen of ours) assert.match(seen.text, /Directory listing for \/images\//, seen.url);
+    return ours.length;
   }
 
   await t.test("the back/forward cache is on", async (t) => {
@@ -152,6 +160,7 @@ test("rights end, and no page is a dead end", async (t) => {
       await follow(page, "Use another account");
       await provider.switchTo(page, ALICE);
       await heading(page, "Directory listing for /images/");
+      assert.ok((await assertBackLeadsOn(page)) > 0, "Back comes to the refusal's address");
     });
   }
 
@@ -164,9 +173,7 @@ test("rights end, and no page is a dead end", async (t) => {
     await heading(page, "Directory listing for /images/");
     const [bookmark, callback] = ["code_challenge=", "/callback?"].map((part) => visited.find((address) => address.includes(part)));
 
-    const before = await allTheWayBack(page);
-    console.log(before);
-    for (const seen of before.filter((seen) => seen.url.startsWith(url))) assert.match(seen.text, /Directory listing for \/images\//);
+    await assertBackLeadsOn(page);
     for (const address of [bookmark, callback]) {
       const tab = await page.context().newPage();
       await tab.goto(address);
