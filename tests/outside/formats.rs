@@ -116,7 +116,7 @@ fn every_operation_answers_as_the_openapi_document_says() {
         GET /users/{user}/sessions,GET /sessions/{handle},PATCH /sessions/{handle},DELETE /sessions/{handle},\
         GET /sessions/{handle},DELETE /users/{user}/sessions,GET /events,GET /webhooks/failed,GET /stats,GET /metrics,\
         GET /doctor,GET /openapi.json,GET /webhooks/pending,POST /webhooks/retry,DELETE /webhooks/failed,GET /me,\
-        POST /logout,POST /revoke-all";
+        GET /logout,POST /logout,POST /revoke-all";
     let call = |line: &str| {
         let (method, template) = line.split_once(' ').unwrap();
         let route = template[1..].replace("{user}", "ann").replace("{handle}", &handle);

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use edge_support::{Browser, GATEWAY_TOKEN, Held, Mode, Process, Request, Rig, Setup, eventually, free_port};
+use edge_support::{Browser, GATEWAY_TOKEN, Held, Mode, Process, Provider, Request, Rig, Setup, eventually, free_port};
 use serde_json::json;
 
 const ROUTES: &str = "store.on_error = 'anonymous'
@@ -11,9 +11,22 @@ const ROUTES: &str = "store.on_error = 'anonymous'
     [[route]]\nhost = 'admin.example'\nrequire_any_role = ['ROLE_ADMIN']\norigin = 'http://admin.internal'
     [[route]]\nprefix = '/reviews'\nattributes = ['drafts']";
 
-fn recipe(language: &str, rig: &Rig, port: u16) -> String {
-    let page = std::fs::read_to_string("docs/gateways.md").unwrap();
-    let text = page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap();
+/// What a gateway does with a WebSocket.
+#[derive(Clone, Copy, PartialEq)]
+enum Sockets {
+    Carries,
+    /// It can't remove a header from the answer to the handshake.
+    CarriesUnfiltered,
+    HandsToTheEdge,
+}
+
+type Gateway = fn(&Rig, u16, &Path) -> Command;
+
+/// The page's first block in that language. A second has the lines for sign-on, which go after `anchor`.
+fn recipe(language: &str, anchor: &str, rig: &Rig, port: u16) -> String {
+    let (page, fence) = (std::fs::read_to_string("docs/gateways.md").unwrap(), format!("```{language}\n"));
+    let mut blocks = page.split(&fence).skip(1).map(|rest| rest.split("```").next().unwrap());
+    let text = blocks.next().unwrap().replacen(anchor, &[anchor, blocks.next().unwrap_or_default()].concat(), 1);
     let text = text.replace("8000", "<gateway>").replace("3000", "<edge>").replace("8080", "<origin>");
     let values = [("<gateway>", port), ("<edge>", rig.edge.port), ("<origin>", rig.origin.port)];
     values
@@ -24,7 +37,7 @@ fn recipe(language: &str, rig: &Rig, port: u16) -> String {
 fn nginx(rig: &Rig, port: u16, directory: &Path) -> Command {
     let paths =
         ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;")).concat();
-    let recipe = recipe("nginx", rig, port).replace("listen ", "listen 127.0.0.1:");
+    let recipe = recipe("nginx", "listen 8000;\n", rig, port).replace("listen ", "listen 127.0.0.1:");
     let config =
         format!("daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {paths} {recipe} }}");
     std::fs::write(directory.join("nginx.conf"), config).unwrap();
@@ -34,7 +47,8 @@ fn nginx(rig: &Rig, port: u16, directory: &Path) -> Command {
 }
 
 fn caddy(program: &str, rig: &Rig, port: u16, directory: &Path) -> Command {
-    let config = "{\n\tadmin off\n\tdefault_bind 127.0.0.1\n}\n".to_owned() + &recipe("caddyfile", rig, port);
+    let config =
+        "{\n\tadmin off\n\tdefault_bind 127.0.0.1\n}\n".to_owned() + &recipe("caddyfile", "route {\n", rig, port);
     std::fs::write(directory.join("Caddyfile"), config).unwrap();
     let mut command = Command::new(program);
     command.args(["run", "--config"]).arg(directory.join("Caddyfile")).env("HOME", directory);
@@ -42,14 +56,14 @@ fn caddy(program: &str, rig: &Rig, port: u16, directory: &Path) -> Command {
 }
 
 fn traefik(rig: &Rig, port: u16, directory: &Path) -> Command {
-    std::fs::write(directory.join("edge.yml"), recipe("yaml", rig, port)).unwrap();
+    std::fs::write(directory.join("edge.yml"), recipe("yaml", "", rig, port)).unwrap();
     let mut command = Command::new("target/gateways/bin/traefik");
     command.args([&format!("--entrypoints.web.address=127.0.0.1:{port}"), "--global.checknewversion=false"]);
     command.arg("--providers.file.filename").arg(directory.join("edge.yml"));
     command
 }
 
-fn through(gateway: fn(&Rig, u16, &Path) -> Command, carries_sockets: bool) {
+fn through(gateway: Gateway, sockets: Sockets) {
     let setup = Setup::new(ROUTES)
         .variable("gateway_token", GATEWAY_TOKEN)
         .variable("origin_secret", "s3cret")
@@ -67,8 +81,8 @@ fn through(gateway: fn(&Rig, u16, &Path) -> Command, carries_sockets: bool) {
         };
         guards_and_tells(user.clone());
         believes_no_client(&user);
-        match carries_sockets || is_native {
-            true => checks_a_handshake(user.clone()),
+        match sockets != Sockets::HandsToTheEdge || is_native {
+            true => checks_a_handshake(user.clone(), sockets),
             false => _ = user.clone().send(handshake()).problem(501, "upgrade-unsupported"),
         }
 
@@ -139,7 +153,7 @@ fn handshake() -> Request {
     handshake.header("sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ==").header("sec-websocket-version", 13)
 }
 
-fn checks_a_handshake(mut user: Browser) {
+fn checks_a_handshake(mut user: Browser, sockets: Sockets) {
     let handshake = handshake();
     assert_eq!(handshake.send(user.port).status, 401);
     assert_eq!(user.send(handshake.clone().header("origin", "https://other.example")).status, 403);
@@ -150,28 +164,71 @@ fn checks_a_handshake(mut user: Browser) {
     let accept = "HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\nedge-session-update: {}\r\n\r\n";
     origin.wire.write(accept).unwrap();
     let accepted = client.head().unwrap();
-    assert_eq!((accepted.status, accepted.header("edge-session-update")), (101, None));
+    assert_eq!(accepted.status, 101);
+    assert!(accepted.header("edge-session-update").is_none() || sockets == Sockets::CarriesUnfiltered);
     origin.wire.write(b"\x81\x02hi").unwrap();
     assert_eq!(client.read(4).unwrap(), b"\x81\x02hi");
 }
 
+fn signs_on_and_off(gateway: Gateway) {
+    let provider = Provider::start();
+    let settings = format!(
+        "proxy.trusted_proxies = ['127.0.0.1/32']
+        provider = [{{name = 'p', issuer = '{}', client_id = 'edge', allow = 'anyone'}}]
+        route = [{{prefix = '/', login_provider = 'p', user_header = 'X-User'}}]",
+        provider.issuer
+    );
+    let setup = Setup::new(&settings).variable("gateway_token", GATEWAY_TOKEN).without_reaper();
+    let rig = setup.variable("encryption_key", &"ab".repeat(32)).start();
+    let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
+    let process = Process::spawn(&mut gateway(&rig, port, directory.path()));
+    process.await_port(port);
+    let (mut browser, base) = (Browser::new(port), format!("http://127.0.0.1:{port}"));
+    // The answer at the end of the redirects that stay on the gateway.
+    let open = |browser: &mut Browser, address: &str| {
+        let mut address = address.to_owned();
+        for _ in 0..5 {
+            let response = browser.send(Request::get(&address).header("accept", "text/html"));
+            match response.header("location").map(|to| to.strip_prefix(&base).unwrap_or(to)) {
+                Some(path) if path.starts_with('/') => address = path.to_owned(),
+                _ => return response,
+            }
+        }
+        panic!("too many redirects, to {address}");
+    };
+
+    let sent = open(&mut browser, "/tool?a=1");
+    let id_token = |nonce: &str| provider.sign(json!({"sub": "ann", "nonce": nonce}));
+    let seen = open(&mut browser, &provider.authorize(sent.header("location").unwrap(), id_token)).ok().seen();
+    assert_eq!((&*seen.target, seen.header("x-user"), seen.header("cookie")), ("/tool?a=1", Some("ann"), None));
+
+    browser.send(Request::post("/.edge-session/logout"));
+    let page = open(&mut browser, "/tool");
+    assert!(page.body.contains("You are logged out"), "{page:?}");
+}
+
 #[test]
 fn nginx_asks_the_edge() {
-    through(nginx, true);
+    through(nginx, Sockets::Carries);
+    signs_on_and_off(nginx);
 }
 
 #[test]
 fn caddy_asks_the_edge() {
-    through(|rig, port, directory| caddy("target/gateways/bin/caddy", rig, port, directory), true);
+    let gateway: Gateway = |rig, port, directory| caddy("target/gateways/bin/caddy", rig, port, directory);
+    through(gateway, Sockets::Carries);
+    signs_on_and_off(gateway);
 }
 
 /// Before 2.9, Caddy copies a header that the answer lacks as the text of its placeholder.
 #[test]
 fn debians_caddy_asks_the_edge() {
-    through(|rig, port, directory| caddy("caddy", rig, port, directory), true);
+    let gateway: Gateway = |rig, port, directory| caddy("caddy", rig, port, directory);
+    through(gateway, Sockets::CarriesUnfiltered);
+    signs_on_and_off(gateway);
 }
 
 #[test]
 fn traefik_asks_the_edge() {
-    through(traefik, false);
+    through(traefik, Sockets::HandsToTheEdge);
 }
