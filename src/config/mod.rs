@@ -6,6 +6,7 @@ pub mod hosts;
 mod layout;
 mod member;
 mod omissions;
+mod origin;
 mod provider;
 mod proxy;
 mod reader;
@@ -19,6 +20,7 @@ pub use self::cookie::CookieConfig;
 pub use self::events::EventsConfig;
 pub use self::layout::{ExpiryIndex, Layout};
 pub use self::member::Member;
+pub use self::origin::Origin;
 pub use self::provider::{Provider, is_private_channel};
 pub use self::proxy::ProxyConfig;
 use self::reader::Section;
@@ -70,7 +72,7 @@ impl Config {
     pub fn parse(variables: Variables) -> Result<Self, Error> {
         let origin = match variables.origin.as_str() {
             "" => None,
-            text => Some(Url::base(text).ok_or_else(|| variable("origin", Url::BASE))?),
+            text => Some(Origin::parse(text).ok_or_else(|| variable("origin", Origin::FORM))?),
         };
         let redis_url = match variables.redis_url.as_str() {
             "" => "redis://127.0.0.1:6379",
@@ -126,7 +128,7 @@ impl Config {
     pub fn ensure_origin(&self) -> Result<(), Error> {
         let has_use =
             !self.variables.gateway_token.is_empty() || self.routes.iter().any(|route| route.origin.is_some());
-        has_use.then_some(()).ok_or_else(|| variable("origin", Url::BASE))
+        has_use.then_some(()).ok_or_else(|| variable("origin", Origin::FORM))
     }
 
     /// Refuses a setting that only the native server can honour, and that Spin would silently not.

@@ -9,7 +9,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
 
-use super::{CookieConfig, Error, Route, Routes, SessionUse, StoreConfig, Url, ensure};
+use super::{CookieConfig, Error, Origin, Route, Routes, SessionUse, StoreConfig, ensure};
 
 /// Stands for the hosts or methods that no route names.
 const OTHER: &str = "";
@@ -91,7 +91,7 @@ fn lacks_of_access(route: &Route, other: &Route) -> Vec<Lack> {
 
 /// Those that decide which sites may use a route, and what its origin gets.
 fn lacks_of_trust(route: &Route, other: &Route) -> Vec<Lack> {
-    let is_same_origin = route.origin == other.origin;
+    let is_same_origin = route.shares_origin_with(other);
     let shows_session = is_same_origin && route.session != SessionUse::Off;
     let protections = [
         (other.csrf, "csrf", "csrf = false"),
@@ -132,8 +132,13 @@ fn to_add(route: &Route, lines: &str) -> String {
 fn check_other_names(routes: &Routes) -> Result<(), Error> {
     let mut by_server: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for route in routes.iter() {
-        let server = route.origin.as_ref().map(|origin| (origin.https, &origin.authority));
-        by_server.entry(server).or_default().push((route, path_at_origin(route)));
+        let servers = match &route.origin {
+            Some(origin) => origin.instances().iter().map(|url| Some((url.https, &url.authority))).collect(),
+            None => vec![None],
+        };
+        for server in servers {
+            by_server.entry(server).or_default().push((route, path_at_origin(route)));
+        }
     }
     for sharers in by_server.values() {
         for (guarded, guarded_path) in sharers.iter().filter(|(route, _)| route.require_login) {
@@ -150,7 +155,7 @@ fn check_other_names(routes: &Routes) -> Result<(), Error> {
 
 /// The segments that the origin sees of a request for the route's bare prefix.
 fn path_at_origin(route: &Route) -> Vec<&str> {
-    let base = route.origin.as_ref().map_or("", Url::base_path).split('/').filter(|segment| !segment.is_empty());
+    let base = route.origin.as_ref().map_or("", Origin::base_path).split('/').filter(|segment| !segment.is_empty());
     let kept = if route.strip_prefix { &[] } else { route.prefix.as_slice() };
     base.chain(kept.iter().map(String::as_str)).collect()
 }
@@ -176,7 +181,7 @@ fn reach_one_page(routes: &Routes, open: (&Route, &[&str]), guarded: (&Route, &[
     let guarded = guarded.0;
     let wins = |route: &Route, method, path: &[String]| ptr::eq(routes.choose(host_of(route), method, path), route);
     let is_opened = |method| {
-        let opens = |route: &&Route| route.states("require") && !route.require_login && route.origin == open.origin;
+        let opens = |route: &&Route| route.states("require") && !route.require_login && route.shares_origin_with(open);
         let covers = |route: &Route| route.takes(method) && route.covers(&open_path);
         !open.require_login && routes.near(host_of(open), &open_path).into_iter().filter(opens).any(covers)
     };
@@ -191,10 +196,10 @@ fn check_cookie(sharers: &[&Route]) -> Result<(), Error> {
     };
     let getters = sharers.iter().filter(|route| !route.hide_id && has_origin(route, guarded));
     let (stated, silent): (Vec<&&Route>, Vec<_>) = getters.partition(|route| route.states("forward_cookie"));
-    let trusted: BTreeSet<_> = stated.iter().filter_map(|route| route.origin_name.as_ref()).collect();
+    let trusted: BTreeSet<_> = stated.iter().filter_map(|route| route.origin.as_ref()).map(Origin::name).collect();
     // With no look at the session, the edge can't hold back the cookie of a login that no longer counts.
     let has_asked = |route: &Route| {
-        route.session != SessionUse::Off && route.origin_name.as_ref().is_some_and(|name| trusted.contains(name))
+        route.session != SessionUse::Off && route.origin.as_ref().is_some_and(|origin| trusted.contains(origin.name()))
     };
     match silent.into_iter().find(|route| !has_asked(route)) {
         None => Ok(()),

@@ -197,7 +197,7 @@ pub fn word<T: Copy>(words: &[(&str, T)], given: &str) -> Option<T> {
     found.map(|(_, meaning)| *meaning)
 }
 
-fn list<T>(value: &DeValue, read: impl Fn(&str) -> Option<T>) -> Option<Vec<T>> {
+pub fn list<T>(value: &DeValue, read: impl Fn(&str) -> Option<T>) -> Option<Vec<T>> {
     let one = |value: &DeValue| read(value.as_str()?.trim());
     match value.as_array() {
         Some(items) => items.iter().map(|item| one(item.get_ref())).collect(),

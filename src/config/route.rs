@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use http::HeaderName;
 
-use super::reader::{Section, header_name, non_empty, token, word};
-use super::{Error, Member, Url, ensure, hosts};
+use super::reader::{Section, header_name, list, non_empty, token, word};
+use super::{Error, Member, Origin, Url, ensure, hosts};
 use crate::time::{MINUTE, Millis};
 
 /// What a route does with the session.
@@ -34,8 +34,7 @@ pub struct Route {
     /// The origin gets the path without the prefix.
     pub strip_prefix: bool,
     /// Middleware and gateways need none.
-    pub origin: Option<Url>,
-    pub origin_name: Option<Arc<str>>,
+    pub origin: Option<Origin>,
     pub session: SessionUse,
     pub head_timeout: Millis,
     pub body_timeout: Millis,
@@ -77,10 +76,9 @@ pub struct Route {
 }
 
 impl Route {
-    pub(super) fn default_for(origin: Option<Url>, proxy: &mut Section) -> Result<Self, Error> {
+    pub(super) fn default_for(origin: Option<Origin>, proxy: &mut Section) -> Result<Self, Error> {
         Ok(Self {
             name: "default".into(),
-            origin_name: origin.as_ref().map(|origin| origin.to_string().into()),
             origin,
             head_timeout: proxy.duration("head_timeout", 1)?.unwrap_or(MINUTE),
             body_timeout: proxy.duration("body_timeout", 1)?.unwrap_or(10 * MINUTE),
@@ -108,7 +106,8 @@ impl Route {
         let prefix = prefix.unwrap_or_default();
         let methods = methods.unwrap_or_default();
         let name = format!("{} {}/{}", methods.join(","), host.as_deref().unwrap_or_default(), prefix.join("/"));
-        let origin = section.text("origin", Url::BASE, Url::base)?.or_else(|| default.origin.clone());
+        let origin = section.take("origin", Origin::FORM, |value| Origin::new(list(value, Url::base)?))?;
+        let origin = origin.or_else(|| default.origin.clone());
         let uses = [("on", SessionUse::On), ("peek", SessionUse::Peek), ("off", SessionUse::Off)];
         let head_timeout = section.duration("head_timeout", 1)?;
         let body_timeout = section.duration("body_timeout", 1)?;
@@ -157,7 +156,6 @@ impl Route {
             serves_tool: login_provider.is_some(),
             allow,
             attributes,
-            origin_name: origin.as_ref().map(|origin| origin.to_string().into()),
             origin,
             head_timeout: head_timeout.unwrap_or(default.head_timeout),
             body_timeout: body_timeout.unwrap_or(default.body_timeout),
@@ -198,6 +196,16 @@ impl Route {
     /// Whether its table has this key.
     pub(super) fn states(&self, key: &str) -> bool {
         self.stated.contains(key)
+    }
+
+    /// Empty if it has no origin.
+    pub fn origin_name(&self) -> &str {
+        self.origin.as_ref().map_or("", |origin| origin.name())
+    }
+
+    /// Whether both lead to one app, or neither names an origin.
+    pub fn shares_origin_with(&self, other: &Self) -> bool {
+        Origin::are_one_app(self.origin_name(), other.origin_name())
     }
 
     /// The members that its origin's updates may have.

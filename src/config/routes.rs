@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use http::{HeaderName, Uri};
 
 use super::reader::Section;
-use super::{Error, Route, Url, hosts};
+use super::{Error, Origin, Route, Url, hosts};
 use crate::header;
 
 /// No name in the DNS is longer. It bounds the wildcards that one request has looked up.
@@ -47,8 +47,10 @@ impl Routes {
             sections.into_iter().map(|section| Route::read(section, &default)).collect::<Result<Vec<_>, _>>()?;
         // A tool gains no rights on an open route of its own, such as one for its static files.
         let tools: BTreeSet<_> =
-            listed.iter().filter(|route| route.serves_tool).map(|route| route.origin_name.clone()).collect();
-        listed.iter_mut().for_each(|route| route.serves_tool |= route.hide_id && tools.contains(&route.origin_name));
+            listed.iter().filter(|route| route.serves_tool).map(|route| route.origin_name().to_owned()).collect();
+        for route in listed.iter_mut().filter(|route| route.hide_id) {
+            route.serves_tool |= tools.iter().any(|tool| Origin::are_one_app(tool, route.origin_name()));
+        }
         let mut routes = Self { default, ..Self::default() };
         listed.into_iter().try_for_each(|route| routes.add(route))?;
         routes.listed.iter().try_for_each(|route| routes.check_login_url(route, cookie_has_domain))?;
@@ -171,10 +173,10 @@ impl Routes {
         [&self.default].into_iter().chain(&self.listed)
     }
 
-    /// Each origin once.
+    /// Each instance of each origin, once.
     pub fn origins(&self) -> Vec<&Url> {
-        let by_name: BTreeMap<_, _> =
-            self.iter().filter_map(|route| Some((&route.origin_name, route.origin.as_ref()?))).collect();
+        let instances = self.iter().filter_map(|route| route.origin.as_ref()).flat_map(Origin::instances);
+        let by_name: BTreeMap<_, _> = instances.map(|url| (url.to_string(), url)).collect();
         by_name.into_values().collect()
     }
 

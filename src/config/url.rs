@@ -15,8 +15,6 @@ pub struct Url {
 }
 
 impl Url {
-    pub const BASE: &str = "an http:// or https:// URL with no credentials or query";
-
     pub fn parse(text: &str) -> Option<Self> {
         let uri: Uri = text.parse().ok()?;
         let (https, default_port) = match uri.scheme_str()? {
@@ -27,7 +25,7 @@ impl Url {
         let authority = uri.authority()?.as_str().to_ascii_lowercase();
         // Whatever is not the host must be a port: no credentials, and no port past 65535.
         let only_host = uri.host()?.len() == authority.len();
-        if authority.contains('@') || uri.host()?.is_empty() || !(only_host || uri.port().is_some()) {
+        if authority.contains(['@', ',']) || uri.host()?.is_empty() || !(only_host || uri.port().is_some()) {
             return None;
         }
         let query = uri.query().map(|query| format!("?{query}"));

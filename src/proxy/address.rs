@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::set_cookie::{domain_matches, split_pair};
 use super::{Exchange, path};
-use crate::config::Url;
+use crate::config::{Origin, Url};
 use crate::header::Headers;
 use crate::message::{self, Reply};
 
@@ -59,7 +59,12 @@ pub fn publish_cookie(exchange: &Exchange, line: &[u8], is_for_all_routes: bool)
         let value = value.and_then(|value| str::from_utf8(value).ok()).unwrap_or_default();
         let is_in = |host| domain_matches(host, value.trim_start_matches('.'));
         match name.to_ascii_lowercase().as_slice() {
-            b"domain" if is_in(origin.host()) && !is_in(exchange.client.authority.host()) => None,
+            b"domain"
+                if origin.instances().iter().any(|url| is_in(url.host()))
+                    && !is_in(exchange.client.authority.host()) =>
+            {
+                None
+            }
             b"path" => Some(public(value).map_or(part.to_vec(), |path| format!(" Path={path}").into())),
             _ => Some(part.to_vec()),
         }
@@ -97,17 +102,17 @@ fn from_link(exchange: &Exchange) -> Option<String> {
 }
 
 /// As [`to_public`], if the path then leads back to that origin.
-fn public_path(exchange: &Exchange, origin: &Url, path: &str) -> Option<String> {
+fn public_path(exchange: &Exchange, origin: &Origin, path: &str) -> Option<String> {
     to_public(exchange, origin, path).filter(|public| {
         let method = exchange.request.method.as_str();
         let path = public.split(['?', '#']).next().unwrap_or_default();
         path::route(&exchange.config.routes, &exchange.host, method, path)
-            .is_ok_and(|route| route.origin.as_ref() == Some(origin))
+            .is_ok_and(|route| Origin::are_one_app(route.origin_name(), origin.name()))
     })
 }
 
 /// The public path for one of the origin's, if they differ.
-fn to_public(exchange: &Exchange, origin: &Url, path: &str) -> Option<String> {
+fn to_public(exchange: &Exchange, origin: &Origin, path: &str) -> Option<String> {
     match without_base(origin, path) {
         rest if !exchange.strips_prefix() => rest,
         None if !origin.base_path().is_empty() => None,
@@ -123,7 +128,7 @@ pub fn prefix(exchange: &Exchange) -> String {
 /// Each method gives None for a text that needs no change.
 struct Addresses<'a> {
     exchange: &'a Exchange<'a>,
-    origin: &'a Url,
+    origin: &'a Origin,
 }
 
 impl Addresses<'_> {
@@ -135,7 +140,7 @@ impl Addresses<'_> {
                 let (delay, url) = text.split_at(text.find(['/', 'h', 'H'])?);
                 Some([delay, &self.url(url)?].concat())
             }
-            _ if !text.contains(&self.origin.authority) => None,
+            _ if !self.origin.instances().iter().any(|url| text.contains(&url.authority)) => None,
             // The page's body may name the origin too, so its address stays allowed.
             "content-security-policy" | "content-security-policy-report-only" => {
                 self.in_words(text, &[' ', ';', ','], |word| Some(format!("{word} {}", self.full_url(word)?)))
@@ -167,7 +172,7 @@ impl Addresses<'_> {
         let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let client = &self.exchange.client;
         let (is_https, is_socket) = match scheme.to_ascii_lowercase().as_str() {
-            "" => (self.origin.https, false),
+            "" => (self.origin.instances().iter().any(|url| url.https), false),
             "http:" => (false, false),
             "https:" => (true, false),
             "ws:" => (false, true),
@@ -175,7 +180,7 @@ impl Addresses<'_> {
             _ => return None,
         };
         let named = Url::parse(&[if is_https { "https://" } else { "http://" }, authority].concat())?.authority;
-        if named == self.origin.authority {
+        if self.origin.instances().iter().any(|url| url.authority == named) {
             let base = if is_socket { client.base_url().replacen("http", "ws", 1) } else { client.base_url() };
             return Some(base + to_public(self.exchange, self.origin, path).as_deref().unwrap_or(path));
         }
@@ -186,7 +191,7 @@ impl Addresses<'_> {
 }
 
 /// The public path, if this one lies under the origin's base path.
-fn without_base(origin: &Url, path: &str) -> Option<String> {
+fn without_base(origin: &Origin, path: &str) -> Option<String> {
     if origin.base_path().is_empty() {
         return None;
     }

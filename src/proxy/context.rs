@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::signing::{Claims, Signer};
 use super::{Exchange, Visitor};
 use crate::codec::security;
-use crate::config::CsrfToken;
+use crate::config::{CsrfToken, Origin};
 use crate::problem::{Kind, Problem};
 use crate::session::{Session, attribute};
 use crate::time::{self, Millis};
@@ -55,8 +55,11 @@ pub fn of(exchange: &Exchange, visitor: &Visitor, signer: Option<&Signer>) -> Re
     let mut head = head(exchange, session, visitor);
     let mut budget = exchange.config.context.max_bytes;
     if let Some(signer) = signer {
-        let origin = exchange.route.origin.as_ref();
-        let audience = origin.map_or_else(|| exchange.client.base_url(), ToString::to_string);
+        let audience = match exchange.route.origin.as_ref().map(Origin::instances) {
+            None => exchange.client.base_url().into(),
+            Some([only]) => only.to_string().into(),
+            Some(instances) => instances.iter().map(ToString::to_string).collect(),
+        };
         head.claims = Some(Claims::new(audience, time::now()));
         budget = signer.room_for_claims(budget);
     }

@@ -4,15 +4,16 @@
 use std::cmp::Reverse;
 
 use super::set_cookie::{SetCookie, domain_matches};
+use crate::config::{Origin, Url};
 use crate::session::vault::{KeptCookie, SameSite};
 use crate::time::Millis;
 
 /// A request, as far as cookies depend on it.
 pub struct Place<'a> {
-    /// The origin's base URL.
-    pub origin: String,
-    /// The origin's own host name, which it may take for the public one.
-    pub origins_host: &'a str,
+    /// The origin's [name](Origin::name).
+    pub origin: &'a str,
+    /// Its instances, each of which may take its own host name for the public one.
+    pub instances: &'a [Url],
     /// The host that the browser asked for.
     pub host: &'a str,
     /// The id's cookie goes to several hosts, so that the vault must tell them apart.
@@ -29,7 +30,7 @@ impl Place<'_> {
         let cookie = SetCookie::parse(line)?;
         let hosts = match cookie.domain.map(|domain| String::from_utf8_lossy(domain).to_ascii_lowercase()) {
             Some(domain) if domain_matches(self.host, &domain) => format!(".{domain}"),
-            Some(domain) if !domain_matches(self.origins_host, &domain) => return None,
+            Some(domain) if !self.instances.iter().any(|url| domain_matches(url.host(), &domain)) => return None,
             _ if self.shares_id => self.host.to_ascii_lowercase(),
             _ => String::new(),
         };
@@ -40,7 +41,7 @@ impl Place<'_> {
             true => part.iter().copied().map(char::from).collect(),
             false => String::from_utf8_lossy(part).into_owned(),
         });
-        let origin = self.origin.clone();
+        let origin = self.origin.to_owned();
         let expires = cookie.expiry(now);
         let same_site = cookie.same_site;
         Some(KeptCookie { origin, name, value, path, expires, hosts, same_site, order: 0, latin1 })
@@ -64,6 +65,6 @@ impl Place<'_> {
             Some(domain) => domain_matches(self.host, domain),
             None => kept.hosts.is_empty() || kept.hosts.eq_ignore_ascii_case(self.host),
         };
-        on_path && on_host && kept.same_site <= self.same_site && kept.origin == self.origin
+        on_path && on_host && kept.same_site <= self.same_site && Origin::are_one_app(&kept.origin, self.origin)
     }
 }

@@ -12,6 +12,7 @@ mod client;
 mod context;
 pub mod gateway;
 mod guard;
+mod handshake;
 mod jar;
 pub mod logout;
 pub mod me;
@@ -27,21 +28,24 @@ mod vault;
 mod visitor;
 mod watch;
 
+use std::net::IpAddr;
 use std::rc::Rc;
 
 use http::header::{ALLOW, MAX_FORWARDS};
-use http::{Method, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 
 use self::client::Client;
 pub use self::client::Connection;
+pub use self::handshake::Handshake;
 use self::signing::Signer;
 use self::visitor::Visitor;
 pub use self::watch::Watch;
-use crate::config::{self, Config, Route, hosts};
+use crate::config::{self, Config, Origin, Route, hosts};
 use crate::header::Headers;
-use crate::host::{Host, SendError};
+use crate::host::Host;
 use crate::message::{self, Head, Reply, With};
 use crate::problem::{Kind, Problem};
+use crate::session::SessionId;
 use crate::store::Store;
 use crate::time::{self, Millis};
 use crate::trace;
@@ -64,7 +68,7 @@ pub struct Edge<H: Host> {
     store: Rc<Store<H>>,
     signer: Option<Signer>,
     next: Next,
-    /// Each recheck that is under way for a socket holds a clone.
+    /// Each recheck or touch that is under way for a socket holds a clone.
     socket_rechecks: Rc<()>,
 }
 
@@ -79,6 +83,8 @@ pub enum Admission<'a, H: Host> {
 pub struct Forward {
     /// Its URI is absolute. It has a `Host` header only under `preserve_host`.
     pub head: Head,
+    /// The URI names its first instance, and the host may choose another. None for a component or a gateway.
+    pub origin: Option<Origin>,
     pub head_timeout: Millis,
     pub body_timeout: Millis,
     /// A CORS preflight is passing a guard, and must take no body with it.
@@ -123,6 +129,11 @@ impl<H: Host> Edge<H> {
     /// The settings in use.
     pub fn config(&self) -> &Config {
         &self.store.config
+    }
+
+    /// The ids that a request with these headers would have looked up.
+    pub fn offered_ids(&self, headers: &HeaderMap) -> Vec<SessionId> {
+        transport::offered(headers, &self.config().cookie).into_iter().flatten().map(|offer| offer.id).collect()
     }
 
     /// Finds the request's session and applies its route's guards.
@@ -209,9 +220,14 @@ impl<H: Host> Ticket<'_, H> {
     }
 
     /// The reply for a request that got no response.
-    pub fn fail(&self, error: SendError) -> Reply {
+    pub fn fail(&self, error: impl Into<Problem>) -> Reply {
         trace::with(|trace| trace.at_origin.stop());
-        self.complete(Problem::from(error).report())
+        self.complete(error.into().report())
+    }
+
+    /// The client's address, as far as the edge can vouch for it.
+    pub fn client_address(&self) -> Option<IpAddr> {
+        self.exchange.client.address
     }
 
     /// For a WebSocket that the origin has accepted: the session whose end must close it.
@@ -251,7 +267,7 @@ impl<'a> Exchange<'a> {
         let route = path::route_of(&config.routes, host, request)?;
         exchange.overridable = path::overridable(&config.routes, host, request, route)?;
         exchange.route = route;
-        let origin = if next == Next::Origin { route.origin_name.clone() } else { None };
+        let origin = exchange.origin().map(|origin| origin.name().clone());
         trace::with(|trace| (trace.route, trace.origin) = (Some(route.name.clone()), origin));
         Ok(exchange)
     }
@@ -286,13 +302,13 @@ impl<'a> Exchange<'a> {
     }
 
     /// The origin, if the edge itself sends the request there.
-    fn origin(&self) -> Option<&'a config::Url> {
+    fn origin(&self) -> Option<&'a Origin> {
         if self.next == Next::Origin { self.route.origin.as_ref() } else { None }
     }
 
     /// The request's path or target as the origin gets it.
     fn at_origin(&self, public: &str) -> String {
-        let base = self.origin().map_or("", config::Url::base_path);
+        let base = self.origin().map_or("", Origin::base_path);
         let rest = if self.strips_prefix() { path::after_prefix(self.route, public) } else { public };
         [base, if rest.starts_with('/') { "" } else { "/" }, rest].concat()
     }

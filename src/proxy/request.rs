@@ -57,8 +57,8 @@ pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) 
         headers.set(AUTHORIZATION, format!("Bearer {token}"));
     }
 
-    let (scheme, authority) = match exchange.origin() {
-        Some(origin) => (origin.scheme(), origin.authority.as_str()),
+    let (scheme, authority) = match exchange.origin().and_then(|origin| origin.instances().first()) {
+        Some(first) => (first.scheme(), first.authority.as_str()),
         None => (client.scheme(), client.authority.as_str()),
     };
     let target = exchange.at_origin(message::target(request));
@@ -67,7 +67,8 @@ pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) 
     head.uri = uri.map_err(|_| Kind::BadRequest.because("the path and query are too long"))?;
     head.method = request.method.clone();
     head.headers = headers;
-    Ok(Forward { head, head_timeout: route.head_timeout, body_timeout: route.body_timeout, drops_body })
+    let origin = exchange.origin().cloned();
+    Ok(Forward { head, origin, head_timeout: route.head_timeout, body_timeout: route.body_timeout, drops_body })
 }
 
 /// Those that pass as they are.

@@ -22,13 +22,14 @@ const SIGNATURE_CHARS: usize = 86;
 #[derive(Serialize)]
 pub struct Claims {
     iss: &'static str,
-    aud: String,
+    /// A list for an origin with several instances.
+    aud: Value,
     iat: i64,
     exp: i64,
 }
 
 impl Claims {
-    pub fn new(audience: String, now: Millis) -> Self {
+    pub fn new(audience: Value, now: Millis) -> Self {
         Self { iss: "edge-session", aud: audience, iat: now / SECOND, exp: now / SECOND + VALID_SECONDS }
     }
 }

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode;
 use super::Exchange;
 use super::jar::Place;
 use super::set_cookie::split_pair;
-use crate::config::Route;
+use crate::config::{Origin, Route};
 use crate::header::Headers;
 use crate::message;
 use crate::session::Session;
@@ -48,8 +48,8 @@ fn place<'a>(exchange: &'a Exchange) -> Place<'a> {
     let origin = exchange.origin();
     let opens_page = request.headers.text("sec-fetch-dest") == Some("document") && message::is_safe(&request.method);
     Place {
-        origin: origin.map(ToString::to_string).unwrap_or_default(),
-        origins_host: origin.map_or("", |origin| origin.host()),
+        origin: origin.map_or("", |origin| origin.name()),
+        instances: origin.map_or(&[], Origin::instances),
         host: exchange.client.authority.host(),
         shares_id: exchange.config.cookie.domain.is_some(),
         path: exchange.at_origin(request.uri.path()),
@@ -97,6 +97,13 @@ pub fn changes(
     let mut after = before.clone();
     let last = before.values().map(|kept| kept.order).max().unwrap_or(0);
     for (mut kept, order) in lines.iter().filter_map(|line| place.accept(line.as_ref(), now)).zip(last + 1..) {
+        // A cookie keeps its field when the list of instances changes, so that a new value replaces the old.
+        let is_same = |old: &&KeptCookie| {
+            (&old.name, &old.path) == (&kept.name, &kept.path) && Origin::are_one_app(&old.origin, &kept.origin)
+        };
+        if let Some(old) = after.values().find(is_same) {
+            kept.origin.clone_from(&old.origin);
+        }
         // A cookie stored in format 1 has no hosts, so a line for any of them replaces it.
         let unscoped = KeptCookie { hosts: String::new(), ..kept.clone() }.field();
         if !kept.hosts.is_empty() && after.get(&unscoped).is_some_and(|old| old.order == 0) {

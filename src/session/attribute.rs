@@ -30,6 +30,7 @@ pub const LOGIN: &str = "sessionAttr:edge.login";
 pub const REMEMBER: &str = "sessionAttr:edge.remember";
 pub const CLIENT: &str = "sessionAttr:edge.client";
 pub const TOUCHED: &str = "sessionAttr:edge.touched";
+pub const REQUESTED: &str = "sessionAttr:edge.requested";
 pub const DIGEST: &str = "sessionAttr:edge.digest";
 pub const PREVIOUS: &str = "sessionAttr:edge.previous";
 pub const GRANT: &str = "sessionAttr:edge.grant";

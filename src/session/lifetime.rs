@@ -1,9 +1,12 @@
 //! When a session ends, and when it is extended. Time never moves backwards.
 
 use super::Session;
-use super::attribute::{ACCESSED, MARKED_EXPIRED, TOUCHED};
+use super::attribute::{ACCESSED, MARKED_EXPIRED, REQUESTED, TOUCHED};
 use crate::config::SessionConfig;
-use crate::time::{Millis, SECOND};
+use crate::time::{HOUR, Millis, SECOND};
+
+/// How long after its last HTTP request a socket's messages extend a session. Some libraries send heartbeats as messages.
+const MESSAGES_COUNT_FOR: Millis = 8 * HOUR;
 
 /// Why a session ended. docs/events.md says when each applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,8 +91,36 @@ impl Session {
 
     /// Whether a request should extend the session, which not each one does.
     pub fn needs_touch(&self, now: Millis, config: &SessionConfig) -> bool {
+        now - self.touched().min(self.last_request()) >= self.touch_interval(config)
+    }
+
+    /// Whether a message that the client `sent` on a socket should extend the session now.
+    pub fn message_needs_touch(&self, sent: Millis, now: Millis, config: &SessionConfig) -> bool {
+        sent > self.accessed
+            && sent - self.last_request() <= MESSAGES_COUNT_FOR
+            && now - self.touched() >= self.touch_interval(config)
+    }
+
+    fn touch_interval(&self, config: &SessionConfig) -> Millis {
         let tenth = self.idle_expiry().map_or(Millis::MAX, |end| (end - self.accessed) / 10);
-        now - self.touched() >= config.touch_interval.min(tenth)
+        config.touch_interval.min(tenth)
+    }
+
+    /// The last access that was not a message. A message's touch notes it beside its own time, so any later access,
+    /// also one of Spring's, outdates the note.
+    fn last_request(&self) -> Millis {
+        let noted = self.text(REQUESTED).and_then(|text| {
+            let (requested, touched) = text.split_once(' ')?;
+            if touched.parse() == Ok(self.accessed) { requested.parse().ok() } else { None }
+        });
+        noted.unwrap_or(self.accessed).clamp(0, self.accessed)
+    }
+
+    /// As [`Self::touch`], for a message on a socket.
+    pub fn touch_for_message(&mut self, at: Millis) {
+        let requested = self.last_request();
+        self.touch(at);
+        self.put_text(REQUESTED, &format!("{requested} {}", self.accessed));
     }
 
     /// Moves the last access up to `at`, without the ledger hearing of it.
@@ -112,6 +143,23 @@ mod tests {
     use super::*;
     use crate::config::{Config, Variables};
     use crate::session::SessionId;
+
+    #[test]
+    fn messages_extend_a_session_for_eight_hours_after_its_last_request() {
+        let config = Config::parse(Variables::default()).expect("valid settings");
+        let mut session = Session::new(SessionId::random(), 0, &config);
+        let counts = |session: &Session, at| session.message_needs_touch(at, at, &config.session);
+        for at in (1..=8).map(|hours| hours * HOUR) {
+            assert!(counts(&session, at), "{at}");
+            session.touch_for_message(at);
+            assert!(!counts(&session, at + 1) && session.needs_touch(at + 1, &config.session));
+            // The sweep does this, and it is no request.
+            session.touch(session.accessed);
+        }
+        assert!(!counts(&session, 9 * HOUR));
+        session.access(8 * HOUR + 1);
+        assert!(counts(&session, 9 * HOUR));
+    }
 
     #[test]
     fn the_earlier_limit_ends_a_session() {

@@ -41,7 +41,7 @@ impl Host for Spin {
             head.headers.add("content-length", body.len().to_string());
         }
         head.headers.add("user-agent", "edge-session");
-        let request = wasi::request(&head, (timeout, timeout), wasi::own_body(body))?;
+        let request = wasi::request(&head, (timeout, timeout), None, wasi::own_body(body))?;
         let exchange = async {
             let answer = wasip3::http::client::send(request).await.map_err(wasi::send_error)?;
             let head = wasi::response_head(&answer);

@@ -4,19 +4,23 @@ use std::net::SocketAddr;
 
 use http::header::CONTENT_LENGTH;
 use http::response::Parts;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, Uri};
 use spin_sdk::wasip3::http::types::{ErrorCode, Fields, Request, Response, Scheme};
 use spin_sdk::wasip3::{self, wit_stream};
 
 use super::{Spin, wasi};
-use crate::config::Config;
+use crate::config::{Config, Url};
 use crate::header::Headers;
 use crate::host::SendError;
-use crate::message::{Head, Reply};
+use crate::message::{self, Head, Reply};
 use crate::problem::{Kind, Problem};
 use crate::proxy::{Admission, Connection, Edge, Forward, Next, Ticket, is_websocket_handshake};
 use crate::reception::REQUEST_ID;
-use crate::trace;
+use crate::time::{Millis, SECOND};
+use crate::{log, trace};
+
+/// How long an instance has to take a connection, if another can be tried instead.
+const CONNECT_TIMEOUT: Millis = 2 * SECOND;
 
 /// What Spin adds to a request, after any lines of these names that the client sent.
 const SPINS_HEADERS: [&str; 7] = [
@@ -59,12 +63,12 @@ pub async fn serve(
     if forward.drops_body {
         body = None;
     }
-    let response = exchange(&forward, body, send).await;
+    let response = exchange(forward, body, send).await;
     let response = response.map_err(|error| ticket.fail(error))?;
     relay(&mut ticket, response).await
 }
 
-/// The body, unless the request is known to have none and may be sent twice.
+/// The body, unless the request is known to have none.
 async fn take_body(head: &Head, request: Request, next: Next) -> Result<Option<wasi::Body>, Problem> {
     // Newer versions of Spin remove `Upgrade`.
     if is_websocket_handshake(head) || head.headers.contains_key("sec-websocket-key") {
@@ -72,7 +76,8 @@ async fn take_body(head: &Head, request: Request, next: Next) -> Result<Option<w
     }
     let (mut contents, trailers) = wasi::body_of(request);
     let has_length = head.headers.lines(CONTENT_LENGTH).any(|length| length != b"0");
-    let is_in_doubt = next == Next::Origin && head.method.is_idempotent() && !has_length;
+    let says_empty = head.headers.contains_key(CONTENT_LENGTH) && !has_length;
+    let is_in_doubt = next == Next::Origin && (says_empty || (head.method.is_idempotent() && !has_length));
     let Some(mut contents) = contents.take_if(|_| is_in_doubt) else {
         return Ok(Some((contents, trailers)));
     };
@@ -94,27 +99,55 @@ async fn take_body(head: &Head, request: Request, next: Next) -> Result<Option<w
     Ok(Some((Some(reader), trailers)))
 }
 
-/// Sends the request. One with no body is sent once more if the connection broke, since the origin
-/// may have closed it as idle just then.
+/// Sends the request to one of the origin's instances, chosen at random. A body can't be sent twice, so only a request
+/// with none goes on to the next if that one can't be reached. If it is idempotent, it is also sent once more when its
+/// connection broke, since the origin may have closed that as idle just then.
 async fn exchange(
-    forward: &Forward,
-    body: Option<wasi::Body>,
+    mut forward: Forward,
+    mut body: Option<wasi::Body>,
     send: impl AsyncFn(Request) -> Result<Response, ErrorCode>,
 ) -> Result<Response, SendError> {
-    let may_repeat = body.is_none();
-    let request = |body: Option<wasi::Body>| {
-        let timeouts = (forward.head_timeout, forward.body_timeout);
-        wasi::request(&forward.head, timeouts, body.unwrap_or_else(|| wasi::own_body(Vec::new())))
-    };
-    match send(request(body)?).await {
-        Err(ErrorCode::HttpProtocolError | ErrorCode::ConnectionTerminated | ErrorCode::HttpResponseIncomplete)
-            if may_repeat =>
-        {
-            send(request(None)?).await
-        }
-        answer => answer,
+    let has_body = body.is_some();
+    // Spin would else send an empty body in chunks.
+    if !has_body && !matches!(forward.head.method, Method::GET | Method::HEAD) {
+        forward.head.headers.set(CONTENT_LENGTH, "0");
     }
-    .map_err(wasi::send_error)
+    let mut may_repeat = !has_body && forward.head.method.is_idempotent();
+    let mut instances: Vec<&Url> = forward.origin.iter().flat_map(|origin| origin.instances()).collect();
+    let is_pooled = instances.len() > 1;
+    if is_pooled {
+        instances.sort_by_cached_key(|_| uuid::Uuid::new_v4());
+    }
+    loop {
+        if let Some(instance) = instances.first().filter(|_| is_pooled) {
+            aim(&mut forward.head, instance)?;
+        }
+        let has_another = !has_body && instances.len() > 1;
+        let contents = body.take().unwrap_or_else(|| wasi::own_body(Vec::new()));
+        let timeouts = (forward.head_timeout, forward.body_timeout);
+        let request = wasi::request(&forward.head, timeouts, has_another.then_some(CONNECT_TIMEOUT), contents)?;
+        match send(request).await {
+            Err(code) if has_another && wasi::is_unreachable(&code) => {
+                log::warn("instance-down", wasi::send_error(code));
+                instances.remove(0);
+            }
+            Err(ErrorCode::HttpProtocolError | ErrorCode::ConnectionTerminated | ErrorCode::HttpResponseIncomplete)
+                if may_repeat =>
+            {
+                may_repeat = false;
+                instances.rotate_left(usize::from(has_another));
+            }
+            answer => return answer.map_err(wasi::send_error),
+        }
+    }
+}
+
+fn aim(head: &mut Head, instance: &Url) -> Result<(), SendError> {
+    trace::with(|trace| trace.origin = Some(instance.to_string().into()));
+    let uri = Uri::builder().scheme(instance.scheme()).authority(instance.authority.as_str());
+    head.uri =
+        uri.path_and_query(message::target(head)).build().map_err(|error| SendError::Failed(error.to_string()))?;
+    Ok(())
 }
 
 async fn relay(ticket: &mut Ticket<'_, Spin>, response: Response) -> Result<Relayed, Reply> {

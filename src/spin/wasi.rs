@@ -116,12 +116,20 @@ pub fn own_body(bytes: Vec<u8>) -> Body {
 }
 
 /// A request to send. The timeouts are for the response's head, and between two pieces of its body.
-pub fn request(head: &Head, timeouts: (Millis, Millis), (contents, trailers): Body) -> Result<Request, SendError> {
+pub fn request(
+    head: &Head,
+    timeouts: (Millis, Millis),
+    connect_timeout: Option<Millis>,
+    (contents, trailers): Body,
+) -> Result<Request, SendError> {
     let unfit = |what: &str| SendError::Failed(format!("Spin refused the request's {what}"));
     let nanos = |length: Millis| Some(length as u64 * 1_000_000);
     // The first-byte timeout runs from before the connection is made.
     let options = RequestOptions::new();
     options.set_first_byte_timeout(nanos(timeouts.0)).map_err(|_| unfit("timeout"))?;
+    if let Some(limit) = connect_timeout {
+        options.set_connect_timeout(nanos(limit)).map_err(|_| unfit("timeout"))?;
+    }
     if timeouts.1 != SPINS_TIMEOUT {
         options.set_between_bytes_timeout(nanos(timeouts.1)).map_err(|_| unfit("timeout"))?;
     }
@@ -135,6 +143,22 @@ pub fn request(head: &Head, timeouts: (Millis, Millis), (contents, trailers): Bo
     request.set_authority(head.uri.authority().map(|host| host.as_str())).map_err(|()| unfit("host"))?;
     request.set_path_with_query(Some(message::target(head))).map_err(|()| unfit("path"))?;
     Ok(request)
+}
+
+/// Whether no connection was made, so that nothing of the request can have arrived.
+pub fn is_unreachable(code: &ErrorCode) -> bool {
+    matches!(
+        code,
+        ErrorCode::ConnectionRefused
+            | ErrorCode::ConnectionTimeout
+            | ErrorCode::DnsError(_)
+            | ErrorCode::DnsTimeout
+            | ErrorCode::DestinationNotFound
+            | ErrorCode::DestinationUnavailable
+            | ErrorCode::DestinationIpUnroutable
+            | ErrorCode::TlsProtocolError
+            | ErrorCode::TlsCertificateError
+    )
 }
 
 /// Why Spin got no response.

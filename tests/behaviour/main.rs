@@ -16,6 +16,7 @@ mod forwarding;
 mod gateways;
 mod guards;
 mod hosts;
+mod instances;
 mod layouts;
 mod lifetime;
 mod logouts;

@@ -44,7 +44,7 @@ thread_local! {
 
 /// Sends a client's request on, and waits for the head of the response.
 pub async fn send(forward: Forward, body: Incoming) -> Result<Response<Incoming>, SendError> {
-    let Forward { mut head, head_timeout, body_timeout, drops_body } = forward;
+    let Forward { mut head, head_timeout, body_timeout, drops_body, .. } = forward;
     if drops_body {
         head.headers.remove(CONTENT_LENGTH);
         head.headers.remove(TRAILER);
