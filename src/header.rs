@@ -3,7 +3,7 @@
 //! Many servers read `Edge_Session` and `Edge.Session` as `Edge-Session`, so names are compared
 //! with every punctuation mark counting as a hyphen.
 
-use http::header::{AsHeaderName, Entry, IntoHeaderName};
+use http::header::{AsHeaderName, Entry, IntoHeaderName, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 /// The headers that concern one connection, as RFC 9110 lists them in section 7.6.1.
@@ -22,6 +22,12 @@ const HOP_BY_HOP: [&str; 9] = [
 /// Whether a header of this lower-case name must not be passed to the next connection.
 pub fn is_hop_by_hop(name: &str) -> bool {
     HOP_BY_HOP.contains(&name)
+}
+
+/// Whether the body has a transfer coding other than chunks. Hosts undo only those, and would pass it on unlabelled.
+pub fn has_other_coding(headers: &HeaderMap) -> bool {
+    let mut codings = headers.items(TRANSFER_ENCODING).filter(|coding| !coding.eq_ignore_ascii_case("identity"));
+    codings.next().is_some_and(|first| !first.eq_ignore_ascii_case("chunked") || codings.next().is_some())
 }
 
 /// Whether the name belongs to the contract between the edge and its origins.

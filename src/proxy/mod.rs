@@ -41,7 +41,7 @@ use self::signing::Signer;
 use self::visitor::Visitor;
 pub use self::watch::Watch;
 use crate::config::{self, Config, Origin, Route, hosts};
-use crate::header::Headers;
+use crate::header::{Headers, has_other_coding};
 use crate::host::Host;
 use crate::message::{self, Head, Reply, With};
 use crate::problem::{Kind, Problem};
@@ -197,6 +197,11 @@ impl<H: Host> Ticket<'_, H> {
         if guard::lets_preflight_pass(exchange) {
             return Some(response::to_preflight(response));
         }
+        if has_other_coding(&response.headers) {
+            return Some(
+                self.fail(Kind::OriginFailed.because("its response has a transfer coding other than chunked")),
+            );
+        }
         response::drop_hop_by_hop(exchange, response);
         let instructions = response::take_instructions(exchange, &mut response.headers);
         let was_logged_in = visitor.is_logged_in();
@@ -254,6 +259,9 @@ fn answer_as_last_hop(request: &Head) -> Option<Reply> {
     // An origin would echo the first two, with the edge's secret and the session's id in them.
     if ["TRACE", "TRACK", "CONNECT"].iter().any(|refused| refused.eq_ignore_ascii_case(method)) {
         return Some(Kind::MethodNotAllowed.because("this method is never forwarded").report().with(ALLOW, METHODS));
+    }
+    if has_other_coding(&request.headers) {
+        return Some(Kind::BadRequest.because("Transfer-Encoding may only be chunked: use Content-Encoding").report());
     }
     let is_for_us = request.uri.path() == "*" || request.headers.text(MAX_FORWARDS).is_some_and(|n| n.parse() == Ok(0));
     (method == "OPTIONS" && is_for_us).then(|| message::empty(StatusCode::OK).with(ALLOW, METHODS))
