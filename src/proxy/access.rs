@@ -8,7 +8,7 @@ use http::StatusCode;
 
 use super::sign_on::{Start, marker};
 use super::visitor::{Absence, Token};
-use super::{Exchange, Visitor, account_pages, guard, return_url};
+use super::{Exchange, Visitor, account_pages, guard, logout, return_url};
 use crate::config::Route;
 use crate::host::Host;
 use crate::message::{self, Reply};
@@ -103,7 +103,8 @@ async fn ask_for_login<H: Host>(
         (Some(provider), _) if message::is_navigation(request) => match marker::last_logout(exchange, visitor) {
             // Whoever has logged in at an origin since is not logged out. The provider still asks who they are.
             Some(logout) if !visitor.is_logged_in() => {
-                account_pages::logged_out(store, logout, Some(provider), next, false).await.instead_of(refusal())
+                let next = logout::return_url(exchange, next);
+                account_pages::logged_out(store, logout, Some(provider), &next, false).await.instead_of(refusal())
             }
             _ if message::is_page(request) => {
                 message::redirect(StatusCode::FOUND, Start::Usual.address(provider, next))

@@ -38,7 +38,7 @@ pub async fn logged_out<H: Host>(
     next: &str,
     was_unreachable: bool,
 ) -> Page {
-    let mut page = Page::new("You are logged out").say("You have been logged out of this site.");
+    let mut page = Page::new("You are logged out").without_reference().say("You have been logged out of this site.");
     page.address = Some(format!("{}?{}", logout::PATH, sign_on::next_parameter(next)));
     let last = match logout {
         Logout::Local => None,

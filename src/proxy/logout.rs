@@ -162,9 +162,19 @@ pub(super) fn follow_origins<H: Host>(
         && !visitor.is_logged_in()
         && response.headers.text(LOCATION).is_some_and(|to| needs_provider(exchange, to))
     {
-        let home = if exchange.route.prefix.is_empty() { "/".to_owned() } else { address::prefix(exchange) };
-        response.headers.set(LOCATION, format!("{PATH}?{}", sign_on::next_parameter(&home)));
+        response.headers.set(LOCATION, format!("{PATH}?{}", sign_on::next_parameter(&app_home(exchange))));
     }
+}
+
+/// Where the next login leads, for a browser that has logged out and asks for `page`. The request that first shows
+/// a logout is for the app's own "logged out" page, unless a person typed its address or opened a bookmark.
+pub(super) fn return_url(exchange: &Exchange, page: &str) -> String {
+    let is_chosen = exchange.request.headers.text("sec-fetch-site") == Some("none");
+    if is_chosen || marker::has_logged_out(exchange) { page.to_owned() } else { app_home(exchange) }
+}
+
+fn app_home(exchange: &Exchange) -> String {
+    if exchange.route.prefix.is_empty() { "/".to_owned() } else { address::prefix(exchange) }
 }
 
 /// Whether this address is on a route of this host that has a `login_provider`.

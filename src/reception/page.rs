@@ -52,6 +52,7 @@ pub struct Page {
     title: String,
     paragraphs: Vec<String>,
     actions: Vec<Action>,
+    hides_reference: bool,
     /// Where the edge serves the same page, for a gateway that can pass on no more than a redirect.
     pub address: Option<String>,
 }
@@ -73,6 +74,11 @@ impl Page {
     pub fn about(kind: Kind) -> Self {
         let (title, advice, _) = words(kind);
         Self::new(title).say(advice)
+    }
+
+    /// For a refusal that is no error to its reader, who needs no reference to ask for help with.
+    pub fn without_reference(self) -> Self {
+        Self { hides_reference: true, ..self }
     }
 
     /// Adds a paragraph.
@@ -133,8 +139,9 @@ impl Reader {
 
     /// The reply with the page for a body. Its status and its other headers stay.
     pub fn explain(&self, kind: Kind, trace: &Trace, mut reply: Reply) -> Reply {
-        let page = reply.extensions_mut().remove().unwrap_or_else(|| self.usual_page(kind, trace));
-        let html = Document { page: &page, request_id: Some(&trace.id) }.to_string();
+        let page: Page = reply.extensions_mut().remove().unwrap_or_else(|| self.usual_page(kind, trace));
+        let request_id = if page.hides_reference { None } else { Some(trace.id.as_str()) };
+        let html = Document { page: &page, request_id }.to_string();
         reply.with(CONTENT_TYPE, HTML).with(CONTENT_SECURITY_POLICY, POLICY).map(|_| html.into())
     }
 

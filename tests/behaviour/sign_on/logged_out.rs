@@ -15,7 +15,7 @@ fn assert_stays_logged_out(provider: &Provider, browser: &mut Browser, words: &[
     browser.send(page("/tool"));
     let response = browser.send(page("/tool/a?b"));
     assert_page(&response, 401, words);
-    assert!(!response.body.contains("as ann"));
+    assert!(!response.body.contains("as ann") && !response.body.contains("reference"));
     let address = location(browser.send(page(&link(&response, "Log in"))));
     assert_eq!([&parameters(&address)["prompt"], &parameters(&address)["max_age"]], ["login", "0"]);
     assert_eq!(location(browser.send(page(&provider.visit(&address, json!({"sub": "bob"}))))), "/tool/a?b");
@@ -76,6 +76,10 @@ fn so_does_springs_whether_or_not_the_edge_sees_it() {
     let mut browser = ann(&provider, &rig);
     delete_hash(&rig, &browser);
     browser.cookies.remove("SESSION");
+    for (site, next) in [("same-origin", "next=/tool"), ("none", "next=/tool/login?logout")] {
+        let response = browser.clone().send(page("/tool/login?logout").header("sec-fetch-site", site));
+        assert!(link(&response, "Log in").ends_with(next), "{site}");
+    }
     assert_stays_logged_out(&provider, &mut browser, OWED);
 }
 
