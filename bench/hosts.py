@@ -46,12 +46,18 @@ def wasm(
 
 
 def native(
-    rig: Rig, origin: Origin, redis_url: str, *flags: str, env: Mapping[str, str] | None = None, **variables: str
+    rig: Rig,
+    origin: Origin,
+    redis_url: str,
+    *flags: str,
+    env: Mapping[str, str] | None = None,
+    log: Path | None = None,
+    **variables: str,
 ) -> Server:
     port = free_port()
     variables = {"origin": origin.url, "redis_url": redis_url, "admin_token": ADMIN_TOKEN} | variables
     command = [os.environ["EDGE_SERVER"], "serve", "--listen", f"127.0.0.1:{port}", *flags]
-    return rig.serve(port, command, named("EDGE_SESSION", variables) | dict(env or {}))
+    return rig.serve(port, command, named("EDGE_SESSION", variables) | dict(env or {}), log)
 
 
 # The product's two hosts, by their names in the tables.

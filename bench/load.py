@@ -16,6 +16,8 @@ class Load:
     body: str = ""
     # Each answer must bring a new cookie, which takes the old one's place in `cookies`.
     renews: bool = False
+    # Failed requests are a figure to report, and do not make the run invalid.
+    may_fail: bool = False
 
 
 @dataclass
@@ -50,8 +52,9 @@ class Run:
         results = [Outcome(**json.loads(rest)) for word, _, rest in lines if word == "result"]
         ensure(results, f"wrk failed: {output}")
         found, load = results[0], self.load
+        is_valid = found.requests and (load.may_fail or not (found.refused or found.broken or found.unrenewed))
         ensure(
-            found.requests and not (found.refused or found.broken or found.unrenewed),
+            is_valid,
             f"of {found.requests} requests for {load.path}, {found.refused} had an error status, {found.broken} a "
             f"socket error or a timeout, and {found.unrenewed} lacked a new cookie\n{load.server.tail()}",
         )

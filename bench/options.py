@@ -4,7 +4,20 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
-USUAL = ("peers", "sockets", "tls", "cold", "latency", "scale", "features", "sweep", "ledger", "cluster", "bodies")
+USUAL = (
+    "peers",
+    "sockets",
+    "neighbours",
+    "tls",
+    "cold",
+    "latency",
+    "scale",
+    "features",
+    "sweep",
+    "ledger",
+    "cluster",
+    "bodies",
+)
 SECTIONS = (*USUAL, "soak", "builds")
 CONTESTANTS = ("server", "wasm", "floor", "oauth2-proxy", "express", "spring", "nginx")
 

@@ -83,6 +83,8 @@ class Server:
     log: Path
 
     def tail(self) -> str:
+        if self.log.is_fifo():
+            return ""
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-10:])
 
     def is_listening(self) -> bool:
@@ -148,8 +150,10 @@ class Rig(ExitStack):
         self.callback(stop, process)
         return process
 
-    def serve(self, port: int, command: Sequence[object], env: Mapping[str, str] | None = None) -> Server:
-        log = self.path("log")
+    def serve(
+        self, port: int, command: Sequence[object], env: Mapping[str, str] | None = None, log: Path | None = None
+    ) -> Server:
+        log = log or self.path("log")
         server = Server(port, self.spawn(command, log, env), log)
         wait_until(server.is_listening, f"{command[0]} to listen")
         return server

@@ -38,7 +38,8 @@ PROVIDER = 'provider = [{name = "unused", issuer = "http://127.0.0.1:9", client_
 
 def guarded_routes(count: int) -> str:
     """Half of them by host, and half by prefix."""
-    places = (f'host = "app{n}.example.com"' if n % 2 else f'prefix = "/app{n}"' for n in range(count - 1))
+    by_host = 'host = "app{0}.example.com"\norigin = "http://app{0}.invalid"'
+    places = (by_host.format(n) if n % 2 else f'prefix = "/app{n}"' for n in range(count - 1))
     return "".join(f'[[route]]\n{place}\nrequire = "login"\n' for place in ['prefix = "/read"', *places])
 
 
