@@ -28,7 +28,7 @@ pub enum SendError {
     /// The response's head did not come within the timeout.
     #[error("no answer in time")]
     TooSlow,
-    /// The request was not sent, because `proxy.max_pending` others wait for that origin.
+    /// `proxy.max_pending` others wait for that origin, so the request was not sent, or gave way to another.
     #[error("too many requests wait for this origin; proxy.max_pending is the limit")]
     Busy,
     /// Any other cause, in the host's words.

@@ -8,7 +8,8 @@ use clap::{Args, Parser};
 const VARIABLES: &str = "\
 Variables come from EDGE_SESSION_<NAME>, or from the file that EDGE_SESSION_<NAME>_FILE names:
 ORIGIN, REDIS_URL, CONFIG, ORIGIN_SECRET, SIGNING_KEY, ADMIN_TOKEN, SWEEP_TOKEN, GATEWAY_TOKEN,
-WEBHOOK_SECRET, CLIENT_SECRETS and ENCRYPTION_KEY.";
+WEBHOOK_SECRET, CLIENT_SECRETS and ENCRYPTION_KEY.
+SIGHUP has `serve` read those files, the settings and the certificate again.";
 
 /// Spring Session at the edge: sessions in Redis for origins in any language
 #[derive(Parser)]
@@ -28,7 +29,7 @@ pub enum Command {
 /// The flags that stand for a variable, and beat it.
 #[derive(Args)]
 pub struct Sources {
-    /// Where requests go, unless their route names another origin
+    /// Where requests go, unless their route names another origin. Commas separate an app's instances
     #[arg(long, value_name = "URL")]
     pub origin: Option<String>,
     /// Default: redis://127.0.0.1:6379. Other users can read a flag, so give a password by the variable
@@ -72,6 +73,12 @@ pub struct Options {
     /// Refuse clients beyond this many, or beyond what the limit on open files allows
     #[arg(long, value_name = "N", env = "EDGE_SESSION_MAX_CONNECTIONS", default_value = "10000")]
     pub max_connections: NonZeroU32,
+    /// Close a connection that has had no request for this long. Make it longer than a load balancer's own limit
+    #[arg(long, value_name = "SECONDS", env = "EDGE_SESSION_KEEP_ALIVE", default_value = "75")]
+    pub keep_alive: NonZeroU32,
+    /// Reload the settings when their file changes, and not only at SIGHUP
+    #[arg(long, env = "EDGE_SESSION_WATCH")]
+    pub watch: bool,
     /// After SIGTERM, go on taking connections for this long while `ready` fails
     #[arg(long, value_name = "SECONDS", env = "EDGE_SESSION_DRAIN_DELAY", default_value = "5")]
     pub drain_delay: u32,

@@ -1,5 +1,4 @@
-//! How much the server takes on. Whatever passes a limit is refused at once, and nothing queues.
-//! docs/server.md states each of these.
+//! How much the server takes on. docs/server.md states each of these.
 
 use std::time::Duration;
 
@@ -17,13 +16,19 @@ pub const STREAMS: u32 = 128;
 pub const ADMIN_CONNECTIONS: usize = 32;
 /// Connections that are being told that there is no room. Others are closed without a word.
 pub const REFUSALS: usize = 32;
+/// Lines of the log that wait to be written.
+pub const LOG_BYTES: usize = 1024 * 1024;
+/// What one buffer holds of a body on its way. A client that stops reading leaves a few of these full.
+pub const BUFFER_BYTES: usize = 60 * 1024;
 
 /// For a client to send a head: from its first byte, or from the start of a new connection.
 pub const HEAD_TIME: Duration = Duration::from_secs(10);
-/// Between two requests. Longer than the 60 s of nginx and most load balancers, so that they close first.
-pub const IDLE_TIME: Duration = Duration::from_secs(75);
 /// For a peer to take bytes that wait for it, and of silence before TCP asks whether it is still there.
 pub const STALL_TIME: Duration = Duration::from_secs(60);
+/// For a response to go on once its client has closed its sending half, which most often means that it has left.
+pub const HALF_CLOSED_TIME: Duration = Duration::from_secs(2);
+/// For an origin's instance to take a connection, if another can be tried instead.
+pub const CONNECT_TIME: Duration = Duration::from_secs(2);
 /// For the body of a request to the operator's API.
 pub const ADMIN_BODY_TIME: Duration = Duration::from_secs(30);
 

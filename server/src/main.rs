@@ -1,7 +1,10 @@
 //! edge-session as a native server: the core of the Spin components on hyper, tokio and redis-rs.
 //!
 //! A request comes in through [`client`], is answered by a [`worker`], and goes through [`proxy`] to
-//! its [`origin`]. A WebSocket then lives on in [`socket`]. [`serve`] starts and stops the threads.
+//! its [`origin`]. A WebSocket then lives on in [`socket`]. [`places`] bounds what clients share,
+//! [`reload`] replaces the settings, and [`serve`] starts and stops the threads.
+//!
+//! Imports point one way: `scripts/layers` has the order, and checks it.
 
 #![forbid(unsafe_code)]
 // A request's future nests those of the core, which is deeper than the compiler allows by default.
@@ -11,14 +14,20 @@ mod body;
 mod cli;
 mod client;
 mod host;
+mod large_sessions;
 mod limits;
+mod logger;
 mod metrics;
 mod origin;
+mod places;
 mod proxy;
 mod reaper;
 mod redis;
+mod reload;
 mod serve;
+mod settings;
 mod socket;
+mod tasks;
 mod tls;
 mod trailers;
 mod variables;
@@ -58,15 +67,17 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(options) => serve::run(options)?,
         Command::Check(options) => check(&options)?,
-        Command::Doctor(sources) => return host::runtime()?.block_on(doctor(Config::parse(sources.read()?)?)),
-        Command::Sweep(sources) => host::runtime()?.block_on(sweep(Config::parse(sources.read()?)?))?,
+        Command::Doctor(sources) => {
+            return tasks::runtime()?.block_on(doctor(Config::parse(sources.read()?.variables())?));
+        }
+        Command::Sweep(sources) => tasks::runtime()?.block_on(sweep(Config::parse(sources.read()?.variables())?))?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// A file is often judged away from its deployment, so a variable that is not set is named, and is no mistake.
 fn check(CheckOptions { options, for_spin }: &CheckOptions) -> anyhow::Result<()> {
-    let config = Config::parse(options.sources.read()?)?;
+    let config = Config::parse(options.sources.read()?.variables())?;
     if *for_spin {
         config.ensure_fit_for_spin()?;
     }
@@ -77,7 +88,7 @@ fn check(CheckOptions { options, for_spin }: &CheckOptions) -> anyhow::Result<()
     if !config.variables.encryption_key.is_empty() {
         oidc::check_variables(&config)?;
     }
-    options.acceptor()?;
+    tls::Certificate::read(options).as_ref().map(tls::acceptor).transpose()?;
     match admin::check_variables(&config) {
         Ok(()) => writeln!(stdout(), "The settings are valid.")?,
         Err(missing) => writeln!(stdout(), "The settings are valid. To serve, {missing}.")?,

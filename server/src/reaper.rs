@@ -22,8 +22,9 @@ use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::host::{Native, keep_running};
+use crate::host::Native;
 use crate::redis::{subscriber, translate};
+use crate::tasks::keep_running;
 
 const LOOK_FOR_MASTERS: Duration = Duration::from_secs(2);
 /// How often a subscription is tested, and how long Redis has to answer.
@@ -33,7 +34,7 @@ const EVENTS_AT_ONCE: usize = 32;
 
 type Queue = Sender<(KeyEvent, String)>;
 
-/// Works for the life of the process.
+/// Works until it is dropped.
 pub async fn run(store: Store<Native>) {
     let store = Rc::new(store);
     let schedule = |store: Rc<Store<Native>>| async move {

@@ -7,6 +7,7 @@ use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, Client, Cmd, IntoConnectionInfo, RedisError, RedisResult};
 
 use crate::host::Native;
+use crate::large_sessions;
 
 /// Commands that may wait to be written in one go. Further callers wait their turn.
 const PIPELINE: usize = 1024;
@@ -30,7 +31,9 @@ impl Driver for Native {
         call.arg(command).arg(arguments);
         let reply = connection.clone().send_packed_command(&call).await.map_err(translate)?;
         let mut values = Vec::new();
-        flatten(reply, &mut values).map(|()| values)
+        flatten(reply, &mut values)?;
+        large_sessions::count_reply(&values);
+        Ok(values)
     }
 }
 

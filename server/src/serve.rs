@@ -1,7 +1,7 @@
 //! Starts the threads, and stops them in order.
 //!
 //! The main thread accepts connections and deals them out to the workers in turn. It serves
-//! `--admin-listen` itself, and the reaper has a thread of its own, so neither waits behind traffic.
+//! `--admin-listen` and reloads by itself, and the reaper has a thread of its own, so neither waits behind traffic.
 //!
 //! At SIGTERM:
 //! 1. `ready` fails, and each response closes its connection. The port stays open for `--drain-delay`.
@@ -16,53 +16,46 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use edge_session::config::Config;
-use edge_session::store::Store;
-use edge_session::{admin, log};
+use edge_session::log;
 use futures::future::join_all;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
 
 use crate::cli::Options;
-use crate::client::{self, Accepted, Listener, Port};
-use crate::origin::Pending;
+use crate::client::{Accepted, Listener, Port};
+use crate::reload::Reloader;
+use crate::settings::Settings;
 use crate::worker::{Shared, Worker};
-use crate::{host, limits, reaper, socket, tls};
-
-impl Options {
-    /// The certificate and its key, if the flags name them.
-    pub fn acceptor(&self) -> Result<Option<TlsAcceptor>> {
-        let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
-        files.map(|(chain, key)| tls::acceptor(chain, key)).transpose()
-    }
-}
+use crate::{limits, logger, origin, reaper, tasks};
 
 /// Serves until a signal, and then drains.
 pub fn run(options: Options) -> Result<()> {
-    let config = Config::parse(options.sources.read()?)?;
-    admin::check_variables(&config)?;
-    let tls = options.acceptor()?;
+    let options = Arc::new(options);
     let cores = || thread::available_parallelism().map_or(1, usize::from);
     let threads = options.threads.map_or_else(cores, |threads| threads.get().into());
-    let connections = limits::fit_connections(options.max_connections.get() as usize, threads);
-    let shared = Arc::new(Shared {
-        variables: config.variables.clone(),
-        tls,
-        pending: Pending::new(&config, connections),
-        has_admin_port: options.admin_listen.is_some(),
-        is_stopping: false.into(),
-    });
-    let runtime = host::runtime()?;
-    let outcome = runtime.block_on(serve(&options, config, shared, threads, connections));
+    let connections = || limits::fit_connections(options.max_connections.get() as usize, threads);
+    let reloader = Reloader::new(Arc::clone(&options), connections)?;
+    origin::limit_fetches(reloader.connections());
+    let _flush = logger::start()?;
+    let runtime = tasks::runtime()?;
+    let outcome = runtime.block_on(serve(&options, reloader, threads));
     // Dropping it would wait for a name lookup that hangs.
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(options: &Options, config: Config, shared: Arc<Shared>, threads: usize, room: usize) -> Result<()> {
+async fn serve(options: &Options, reloader: Reloader, threads: usize) -> Result<()> {
+    let shared = Arc::new(Shared {
+        settings: reloader.settings.subscribe(),
+        tls: reloader.tls.subscribe(),
+        idle_timeout: Duration::from_secs(options.keep_alive.get().into()),
+        has_admin_port: options.admin_listen.is_some(),
+        is_stopping: false.into(),
+    });
+    let (room, is_tls) = (reloader.connections(), options.tls_cert.is_some());
+    spawn_local(reloader.run(signal(SignalKind::hangup())?));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Gives the time for which the port is to stay open. Someone at a terminal has no load balancer to wait for.
     let mut next_signal = async || {
@@ -72,21 +65,23 @@ async fn serve(options: &Options, config: Config, shared: Arc<Shared>, threads: 
         }
     };
     let bind = async |address: &str, port, room| {
-        let listener = Listener::bind(address, port, room, shared.tls.is_some()).await;
+        let settings = shared.settings.clone();
+        let is_trusted_proxy = move |peer| settings.borrow().config.proxy.trusts(peer);
+        let listener = Listener::bind(address, port, room, is_tls, is_trusted_proxy).await;
         listener.with_context(|| format!("can't listen on {address}"))
     };
-    let scheme = if shared.tls.is_some() { "https" } else { "http" };
+    let scheme = if is_tls { "https" } else { "http" };
     let mut public = bind(&options.listen, Port::Public, room).await?;
-    let own_worker = Rc::new(Worker::new(Arc::clone(&shared))?);
+    let own_worker = Worker::new(Arc::clone(&shared))?;
     if let Some(address) = &options.admin_listen {
         let (mut listener, worker) = (bind(address, Port::Admin, limits::ADMIN_CONNECTIONS).await?, own_worker.clone());
         let _ = writeln!(stdout(), "The operator's routes are at {scheme}://{}/.edge-session/", listener.address()?);
-        spawn_local(async move { listener.accept(|accepted| take(&worker, accepted)).await });
+        spawn_local(async move { listener.accept(|accepted| worker.take(accepted)).await });
     }
 
-    let drain_timeout = host::duration(config.proxy.drain_timeout());
     if !options.no_reaper {
-        start_thread("reaper", async move || reaper::run(Store::new(config)).await)?;
+        let settings = shared.settings.clone();
+        start_thread("reaper", async move || keep_reaping(settings).await)?;
     }
     let workers = (0..threads).map(|_| start_worker(Arc::clone(&shared)));
     let (queues, ends): (Vec<_>, Vec<_>) = workers.collect::<Result<_>>()?;
@@ -102,6 +97,7 @@ async fn serve(options: &Options, config: Config, shared: Arc<Shared>, threads: 
         () = public.accept(&mut deal) => Duration::ZERO,
     };
     shared.is_stopping.store(true, Ordering::Relaxed);
+    let drain_timeout = tasks::duration(shared.settings.borrow().config.proxy.drain_timeout());
     let drain = async {
         // At least half of the time is left for the last requests.
         let _ = timeout(delay.min(drain_timeout / 2), public.accept(&mut deal)).await;
@@ -123,28 +119,41 @@ fn start_worker(shared: Arc<Shared>) -> Result<(mpsc::UnboundedSender<Accepted>,
     // Each connection in the queue holds a place, so the limit on connections bounds it.
     let (queue, mut waiting) = mpsc::unbounded_channel();
     let end = start_thread("worker", async move || {
-        let Ok(worker) = Worker::new(shared).map(Rc::new).inspect_err(|error| log::error("bad-configuration", error))
-        else {
+        let Ok(worker) = Worker::new(shared).inspect_err(|error| log::error("bad-configuration", error)) else {
             return;
         };
         let reviewer = Rc::clone(&worker);
-        spawn_local(host::keep_running(move || socket::review_forever(Rc::clone(&reviewer))));
+        spawn_local(tasks::keep_running(move || Rc::clone(&reviewer).review_sockets()));
         while let Some(accepted) = waiting.recv().await {
-            take(&worker, accepted);
+            worker.take(accepted);
         }
         worker.drain().await;
     })?;
     Ok((queue, end))
 }
 
-fn take(worker: &Rc<Worker>, accepted: Accepted) {
-    host::spawn(client::serve(Rc::clone(worker), accepted));
+/// Starts the reaper anew with each version of the settings. All of its work is safe to cut short.
+async fn keep_reaping(mut settings: watch::Receiver<Arc<Settings>>) {
+    loop {
+        let store = Arc::clone(&settings.borrow_and_update()).store();
+        let reaping = async {
+            match store {
+                Ok(store) => reaper::run(store).await,
+                Err(error) => log::error("bad-configuration", error),
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = reaping => {}
+            changed = settings.changed() => if changed.is_err() { return },
+        }
+    }
 }
 
 /// Runs `work` on a new thread with its own runtime. The channel closes when it is done.
 fn start_thread(name: &str, work: impl AsyncFnOnce() + Send + 'static) -> Result<oneshot::Receiver<()>> {
     let ((started, start), (running, end)) = (std::sync::mpsc::channel(), oneshot::channel());
-    thread::Builder::new().name(name.into()).stack_size(8 << 20).spawn(move || match host::runtime() {
+    thread::Builder::new().name(name.into()).stack_size(8 << 20).spawn(move || match tasks::runtime() {
         Ok(runtime) => {
             let _ = started.send(Ok(()));
             runtime.block_on(work());

@@ -1,7 +1,7 @@
 //! TLS for clients and for origins. redis-rs sets up its own, from the same trust store.
 
 use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::Context;
@@ -13,6 +13,9 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, Error, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use crate::cli::Options;
+use crate::variables::read_file;
 
 /// Trusts the system's authorities, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`. They are read once.
 static CONNECTOR: LazyLock<Result<TlsConnector, Error>> = LazyLock::new(|| {
@@ -27,19 +30,35 @@ static CONNECTOR: LazyLock<Result<TlsConnector, Error>> = LazyLock::new(|| {
 
 /// Starts TLS on a connection to `host`, whose certificate must be for that name or address.
 pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(host: &str, stream: S) -> io::Result<TlsStream<S>> {
-    let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()).map_err(io::Error::other)?;
+    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
     CONNECTOR.clone().map_err(io::Error::other)?.connect(name, stream).await
 }
 
-/// Offers HTTP/2 and HTTP/1.1 under this certificate chain.
-pub fn acceptor(chain: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
-    let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+/// The files of `--tls-cert` and `--tls-key`, as they were when they were read.
+#[derive(Clone, PartialEq)]
+pub struct Certificate {
+    chain: (PathBuf, Vec<u8>),
+    key: (PathBuf, Vec<u8>),
+}
+
+impl Certificate {
+    /// None if the flags name none. A file that can't be read counts as empty, which [`acceptor`] reports.
+    pub fn read(options: &Options) -> Option<Self> {
+        let read = |path: &PathBuf| (path.clone(), read_file(path).unwrap_or_default());
+        Some(Self { chain: read(options.tls_cert.as_ref()?), key: read(options.tls_key.as_ref()?) })
+    }
+}
+
+/// Offers HTTP/2 and HTTP/1.1 under this certificate.
+pub fn acceptor(Certificate { chain, key }: &Certificate) -> anyhow::Result<TlsAcceptor> {
+    let certificates = CertificateDer::pem_slice_iter(&chain.1).collect::<Result<Vec<_>, _>>();
     let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
     let certificates =
-        certificates.with_context(|| format!("can't read a PEM certificate from {}", chain.display()))?;
+        certificates.with_context(|| format!("can't read a PEM certificate from {}", chain.0.display()))?;
     // The parser's own error may quote a line of the key.
-    let secret = PrivateKeyDer::from_pem_file(key).ok();
-    let secret = secret.with_context(|| format!("can't read an unencrypted PEM private key from {}", key.display()))?;
+    let secret = PrivateKeyDer::from_pem_slice(&key.1).ok();
+    let secret =
+        secret.with_context(|| format!("can't read an unencrypted PEM private key from {}", key.0.display()))?;
     let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let config = builder.with_no_client_auth().with_single_cert(certificates, secret);
     let mut config = config.context("--tls-key must be the key of the first certificate in --tls-cert")?;

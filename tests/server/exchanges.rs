@@ -1,6 +1,6 @@
 //! Exchanges that Spin refuses or spoils, and that the server must get right.
 
-use edge_support::{Request, Server, Wire, eventually};
+use edge_support::{Held, Request, Server, Wire, eventually};
 use serde_json::json;
 
 use crate::rig;
@@ -85,7 +85,7 @@ fn an_upload_that_is_cut_or_stalls_never_looks_complete() {
         let stalled = (path == "/brief").then_some(held.client);
         assert_eq!(held.origin.wire.chunk().unwrap_err().kind(), std::io::ErrorKind::UnexpectedEof);
         if let Some(mut client) = stalled {
-            assert!(client.message().unwrap().problem(502, "origin-failed").contains("the client's body"));
+            assert!(client.message().unwrap().problem(400, "bad-request").contains("the client's body"));
         }
     }
 }
@@ -129,12 +129,88 @@ fn a_trailer_passes_if_it_was_announced_and_could_have_been_a_header() {
 }
 
 #[test]
-fn an_update_is_stored_after_the_edge_has_seen_its_client_leave() {
+fn an_update_is_stored_after_its_client_has_left() {
     let rig = rig("", &[]);
     let browser = rig.logged_in("hasty");
-    let mut held = browser.hold_update(json!({"set": {"a": 1}}));
-    held.client.stop_writing().unwrap();
-    assert_eq!(held.client.rest().unwrap(), b"");
-    held.let_go();
+    let Held { origin, client } = browser.hold_update(json!({"set": {"a": 1}}));
+    drop(client);
+    browser.context();
+    origin.answer(200, b"edge-session-update: {\"set\":{\"a\":1}}\r\n", "");
     eventually("the update is stored", || browser.data() == json!({"a": 1}));
+}
+
+#[test]
+fn a_client_that_has_closed_its_sending_half_gets_its_answer() {
+    let rig = rig("", &[]);
+    let mut browser = rig.logged_in("netcat");
+    let mut held = browser.hold(Request::post("/").body("all of it").update(json!({"set": {"a": 1}})));
+    held.client.stop_writing().unwrap();
+    browser.get("/").ok();
+    assert_eq!(held.release().ok().seen().body, "all of it");
+    assert_eq!(browser.data(), json!({"a": 1}));
+}
+
+#[test]
+fn a_quiet_event_stream_ends_at_its_origin_when_its_client_leaves() {
+    let rig = rig("", &[]);
+    let Held { mut origin, mut client } = rig.browser().hold(Request::get("/"));
+    origin.wire.write("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n").unwrap();
+    client.head().unwrap().ok();
+    drop(client);
+    assert_eq!(origin.wire.rest().unwrap(), b"");
+}
+
+#[test]
+fn an_upload_may_take_longer_than_head_timeout_while_it_moves() {
+    let rig = rig("proxy.head_timeout = '3s'", &[]);
+    let upload = || rig.browser().hold(Request::new("POST", "/").header("transfer-encoding", "chunked"));
+    let (mut steady, mut stalled, mut unanswered) = (upload(), upload(), upload());
+    unanswered.client.write_chunk("").unwrap();
+    // The others began later, so once they have timed out the steady one has outlasted the limit.
+    std::thread::scope(|threads| {
+        let others = threads.spawn(|| [&mut stalled, &mut unanswered].map(|held| held.client.message().unwrap()));
+        eventually("the others have timed out", || {
+            steady.client.write_chunk("more").unwrap();
+            assert_eq!(steady.origin.wire.chunk().unwrap().unwrap(), b"more");
+            others.is_finished()
+        });
+        let [stalled, unanswered] = others.join().unwrap();
+        assert!(stalled.problem(400, "bad-request").contains("stalled"));
+        unanswered.problem(504, "origin-too-slow");
+    });
+    steady.client.write_chunk("").unwrap();
+    steady.release().ok();
+}
+
+#[test]
+fn a_bad_chunk_is_the_clients_fault() {
+    let rig = rig("", &[]);
+    let mut held = rig.browser().hold(Request::new("POST", "/").header("transfer-encoding", "chunked"));
+    held.client.write("4\r\nfour\r\nnot hex\r\n").unwrap();
+    assert!(held.client.message().unwrap().problem(400, "bad-request").contains("malformed"));
+    assert!(held.origin.read_body().is_none());
+}
+
+#[test]
+fn a_transfer_coding_other_than_chunks_is_refused_in_both_directions() {
+    let rig = rig("", &[]);
+    let mut client =
+        Request::new("POST", "/").header("transfer-encoding", "gzip, chunked").open(rig.edge.port).unwrap();
+    client.write("1\r\na\r\n0\r\n\r\n").unwrap();
+    assert!(client.message().unwrap().problem(400, "bad-request").contains("Transfer-Encoding"));
+    for coding in ["gzip, chunked", "gzip"] {
+        let mut held = rig.browser().hold(Request::get("/"));
+        held.origin.wire.write(format!("HTTP/1.1 200 OK\r\ntransfer-encoding: {coding}\r\n\r\n0\r\n\r\n")).unwrap();
+        assert!(held.client.message().unwrap().problem(502, "origin-failed").contains("transfer coding"));
+    }
+}
+
+#[test]
+fn an_idle_connection_is_closed_after_keep_alive() {
+    let rig = rig("", &["--keep-alive", "1"]);
+    let held = rig.browser().hold(Request::get("/"));
+    let mut idle = Request::get("/").open(rig.edge.port).unwrap();
+    idle.message().unwrap().ok();
+    assert_eq!(idle.rest().unwrap(), b"");
+    held.release().ok();
 }

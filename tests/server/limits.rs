@@ -15,11 +15,11 @@ fn a_full_port_refuses_and_the_operators_port_still_answers() {
     let admin = free_port();
     let rig = rig("", &["--max-connections", "3", "--admin-listen", &format!("127.0.0.1:{admin}")]);
     let _taken = (Socket::open(&rig.browser()), rig.browser().hold(Request::get("/")));
-    let idle = Wire::connect(rig.edge.port).unwrap();
+    let last = rig.browser().hold(Request::get("/"));
     let refusal = Request::get("/").send(rig.edge.port);
     assert!(refusal.problem(503, "overloaded").contains("--max-connections"));
     assert_eq!((refusal.header("retry-after"), status(admin, "/.edge-session/health")), (Some("1"), Some(200)));
-    drop(idle);
+    drop(last);
     eventually("there is room again", || status(rig.edge.port, "/") == Some(200));
 }
 

@@ -2,17 +2,15 @@
 
 use edge_support::{Request, Rig, eventually};
 
-use crate::{Socket, rig};
+use crate::{Socket, metric, rig};
 
 fn value(rig: &Rig, series: &str) -> Option<f64> {
-    let text = rig.edge.admin("GET", "metrics", "").ok().body;
-    text.lines()
-        .find_map(|line| line.strip_prefix("edge_session_")?.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    metric(&rig.edge, series)
 }
 
 #[test]
 fn requests_refusals_times_and_sockets_are_counted_under_bounded_labels() {
-    let rig = rig("[[route]]\nhost = '*.example'\nrequire = 'login'", &[]);
+    let rig = rig("[[route]]\nhost = '*.example'\nrequire = 'login'\n[[route]]\nprefix = '/'\nrequire = 'none'", &[]);
     let mut browser = rig.logged_in("ann");
     for n in 0..5 {
         Request::get(&format!("/page{n}"))
@@ -26,7 +24,7 @@ fn requests_refusals_times_and_sockets_are_counted_under_bounded_labels() {
     held.release().ok();
     let counts = [
         (r#"requests_total{route="*.example/",status="401"}"#, 5.0),
-        (r#"requests_total{route="default",status="418"}"#, 1.0),
+        (r#"requests_total{route="/",status="418"}"#, 1.0),
         (r#"refusals_total{problem="login-required"}"#, 5.0),
         ("origin_duration_seconds_count", 3.0),
     ];

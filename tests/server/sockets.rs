@@ -1,6 +1,6 @@
 //! WebSockets: the handshake is a request like any other, and the socket ends with its session.
 
-use edge_support::{Held, Request, eventually};
+use edge_support::{Held, Request, Setup, eventually, now};
 use serde_json::json;
 
 use crate::{SWITCHING, Socket, handshake, rig};
@@ -99,13 +99,33 @@ fn a_socket_closes_when_its_session_or_its_login_ends_and_not_before() {
 }
 
 #[test]
-fn a_busy_socket_does_not_keep_its_session_alive() {
-    let rig = rig("session.touch_interval = '100ms'", &[]);
-    let mut browser = rig.logged_in("chatty");
-    let (handle, mut socket) = (browser.handle(), Socket::open(&browser));
-    browser.update(json!({"timeout": 6}));
-    eventually("the socket has closed", || !socket.works());
-    assert_eq!(rig.await_ending(&handle)["reason"], "idle");
+fn messages_keep_a_session_alive_but_not_pings_nor_on_peek_routes_nor_for_ever() {
+    let rig = Setup::new("[[route]]\nprefix = '/peek'\nsession = 'peek'").form("indexed", "json").native(&[]).start();
+    let open = |user, target| {
+        let mut browser = rig.logged_in(user);
+        let (handle, socket) = (browser.handle(), Socket::open_at(&browser, target));
+        browser.update(json!({"timeout": 8}));
+        (browser, handle, socket)
+    };
+    let (typist, _, mut typing) = open("typist", "/");
+    let [mut pinger, mut peeker, mut heartbeat] =
+        [("pinger", "/"), ("peeker", "/peek"), ("heartbeat", "/")].map(|(user, target)| open(user, target));
+    let as_if_last_request_was_nine_hours_ago = |id: &str| {
+        let accessed = rig.hash(id).remove("lastAccessedTime").unwrap_or_default();
+        let note = format!("\"{} {}\"", now() - 9 * 3_600_000, String::from_utf8(accessed).unwrap());
+        rig.put(id, "sessionAttr:edge.requested", note.as_bytes());
+    };
+    eventually("the other three have closed", || {
+        assert!(typing.carries_message());
+        as_if_last_request_was_nine_hours_ago(&heartbeat.0.id());
+        [pinger.2.works(), peeker.2.carries_message(), heartbeat.2.carries_message()] == [false; 3]
+    });
+    assert_eq!(typist.context_at("/peek").unwrap()["user"], "typist");
+    assert!(typing.works());
+    for (_, handle, _) in [pinger, peeker, heartbeat] {
+        assert_eq!(rig.await_ending(&handle)["reason"], "idle");
+    }
+    assert_eq!(typing.close_code(), 1008);
 }
 
 #[test]
@@ -129,4 +149,26 @@ fn the_close_frame_never_lands_inside_another() {
     assert_eq!(socket.client.read(6).unwrap(), b"\x81\x20half");
     browser.update(json!({"logout": true}));
     assert_eq!(socket.client.rest().unwrap(), b"");
+}
+
+#[test]
+fn an_event_stream_is_cut_when_its_session_ends_and_a_download_is_not() {
+    let rig = rig("", &[]);
+    let (mut leaver, stayer) = (rig.logged_in("leaver"), rig.logged_in("stayer"));
+    let kinds = [(&stayer, "text/event-stream"), (&leaver, "text/csv"), (&leaver, "Text/Event-Stream; charset=utf-8")];
+    let [others, download, mut ending] = kinds.map(|(browser, kind)| {
+        let mut held = browser.hold(Request::get("/"));
+        held.origin
+            .wire
+            .write(format!("HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ntransfer-encoding: chunked\r\n\r\n"))
+            .unwrap();
+        held.client.head().unwrap().ok();
+        held
+    });
+    leaver.update(json!({"logout": true}));
+    assert!(ending.client.chunk().is_err());
+    for mut held in [others, download] {
+        held.origin.wire.write_chunk("more").unwrap();
+        assert_eq!(held.client.chunk().unwrap().unwrap(), b"more");
+    }
 }

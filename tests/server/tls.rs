@@ -10,14 +10,14 @@ use tempfile::TempDir;
 use crate::{Socket, rig};
 
 /// A certificate for `localhost` that nobody trusts yet.
-struct Certificate {
-    chain: String,
-    key: String,
+pub struct Certificate {
+    pub chain: String,
+    pub key: String,
     _files: TempDir,
 }
 
 impl Certificate {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let files = tempfile::tempdir().unwrap();
         let [chain, key] = ["cert.pem", "key.pem"].map(|name| files.path().join(name).display().to_string());
         let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=edge-test \
@@ -40,7 +40,7 @@ impl Certificate {
 }
 
 #[track_caller]
-fn curl(arguments: &[&str]) -> String {
+pub fn curl(arguments: &[&str]) -> String {
     let mut curl = Command::new("curl");
     let output = curl.args(["--silent", "--show-error", "--noproxy", "*"]).args(arguments).output().unwrap();
     assert!(output.status.success(), "{output:?}");

@@ -1,7 +1,7 @@
-//! A listening port. It takes connections up to its limit, and turns the others away at once.
+//! A listening port. It takes the connections that get a place, and turns the others away at once.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +10,10 @@ use edge_session::problem::Kind;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncWriteExt, copy, sink};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::places::{self, Claim, Pace, Place, Places};
 use crate::{limits, metrics};
 
 const BACKLOG: u32 = 4096;
@@ -32,14 +33,16 @@ pub struct Accepted {
     pub socket: std::net::TcpStream,
     pub peer: SocketAddr,
     pub port: Port,
-    pub place: OwnedSemaphorePermit,
+    pub claim: Claim,
+    pub place: Place,
 }
 
 /// A port that is open.
 pub struct Listener {
     socket: TcpListener,
     port: Port,
-    places: Arc<Semaphore>,
+    places: Arc<Places>,
+    is_trusted_proxy: Box<dyn Fn(IpAddr) -> bool>,
     /// Under TLS there are none, since a refusal in words would cost a handshake.
     refusals: Arc<Semaphore>,
     /// The last refusal's bytes, and when it was logged.
@@ -48,7 +51,13 @@ pub struct Listener {
 
 impl Listener {
     /// Opens `host:port` for at most `connections` at a time.
-    pub async fn bind(address: &str, port: Port, connections: usize, is_tls: bool) -> io::Result<Self> {
+    pub async fn bind(
+        address: &str,
+        port: Port,
+        connections: usize,
+        is_tls: bool,
+        is_trusted_proxy: impl Fn(IpAddr) -> bool + 'static,
+    ) -> io::Result<Self> {
         let addresses = lookup_host(address).await?;
         let address = addresses.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::AddrNotAvailable)?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -58,10 +67,18 @@ impl Listener {
         SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(limits::STALL_TIME))?;
         #[cfg(target_os = "linux")]
         SockRef::from(&socket).set_tcp_user_timeout(Some(limits::STALL_TIME))?;
+        // The kernel would else queue megabytes for a client that does not read, and hide a slow one's progress.
+        #[cfg(target_os = "linux")]
+        SockRef::from(&socket).set_tcp_notsent_lowat(2 * limits::BUFFER_BYTES as u32)?;
         socket.bind(address)?;
-        let [places, refusals] = [connections, if is_tls { 0 } else { limits::REFUSALS }].map(Semaphore::new);
-        let socket = socket.listen(BACKLOG)?;
-        Ok(Self { socket, port, places: places.into(), refusals: refusals.into(), refusal: None })
+        Ok(Self {
+            socket: socket.listen(BACKLOG)?,
+            port,
+            places: Places::new("connections", connections).into(),
+            is_trusted_proxy: Box::new(is_trusted_proxy),
+            refusals: Semaphore::new(if is_tls { 0 } else { limits::REFUSALS }).into(),
+            refusal: None,
+        })
     }
 
     /// The address, with the port that the system chose for port 0.
@@ -117,11 +134,13 @@ impl Listener {
     }
 
     fn admit(&mut self, socket: TcpStream, peer: SocketAddr) -> Option<Accepted> {
-        match Arc::clone(&self.places).try_acquire_owned() {
-            Ok(place) => return Some(Accepted { socket: socket.into_std().ok()?, peer, port: self.port, place }),
-            Err(_) => self.refuse(socket),
-        }
-        None
+        let client = (!(self.is_trusted_proxy)(peer.ip())).then(|| places::network(peer.ip()));
+        let claim = Claim { pace: Arc::new(Pace::new()), client, path: None, is_safe: false };
+        let Some(place) = self.places.take(claim.clone()) else {
+            self.refuse(socket);
+            return None;
+        };
+        Some(Accepted { socket: socket.into_std().ok()?, peer, port: self.port, claim, place })
     }
 
     fn refuse(&mut self, mut socket: TcpStream) {

@@ -1,80 +1,98 @@
-//! Connections to origins, plain or under TLS.
+//! Opens connections to origins, plain or under TLS.
+//!
+//! A name's addresses are tried a moment apart and side by side, as in RFC 8305, so a silent one costs only that moment.
 //!
 //! An origin may refuse an upload, with a 413 say, and close before it has read it all. hyper gives
 //! up at the write that then fails, and never reads the answer. So here such a write seems to
 //! succeed, and the reading side finds the answer or the connection's end.
 
 use std::io::{self, ErrorKind, IoSlice};
+use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-use http::Uri;
-use http::uri::Scheme;
-use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
-use hyper_util::rt::TokioIo;
+use bytes::BufMut;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use http::uri::{Authority, Scheme};
+use http::{HeaderValue, Uri};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
-use tower_service::Service;
+use tokio::time::sleep;
 
+use super::resolve;
 use crate::{limits, tls};
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
-
-/// Frees a connection that no request may be waiting for any more: one that the pool went on opening,
-/// or one whose origin has answered and takes no more of the upload.
+/// Frees a connection whose origin has answered and takes no more of the upload.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
-
-/// Opens the connections of hyper's pool.
-#[derive(Clone)]
-pub struct Connector(HttpConnector);
+const NEXT_ADDRESS_AFTER: Duration = Duration::from_millis(250);
 
 /// A connection, with or without TLS.
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
-impl Connection for Box<dyn Stream> {
-    fn connected(&self) -> Connected {
-        Connected::new()
-    }
+/// A server to connect to.
+pub struct Endpoint {
+    /// Its scheme and authority.
+    pub url: String,
+    /// Without the brackets of an IPv6 address.
+    pub host: String,
+    pub host_header: HeaderValue,
+    port: u16,
+    is_tls: bool,
 }
 
-impl Connector {
-    /// One for both schemes.
-    pub fn new() -> Self {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(limits::STALL_TIME));
+impl Endpoint {
+    /// None unless the address is absolute.
+    pub fn of(address: &Uri) -> Option<Self> {
+        let (scheme, authority): (_, &Authority) = (address.scheme()?, address.authority()?);
+        let is_tls = *scheme == Scheme::HTTPS;
+        Some(Self {
+            url: format!("{scheme}://{authority}"),
+            host: authority.host().trim_matches(['[', ']']).to_owned(),
+            host_header: authority.as_str().parse().ok()?,
+            port: authority.port_u16().unwrap_or(if is_tls { 443 } else { 80 }),
+            is_tls,
+        })
+    }
+
+    /// A new connection, and the address that took it. The caller sets the time limit.
+    pub async fn connect(&self) -> io::Result<(Box<dyn Transport>, IpAddr)> {
+        let tcp = first_to_answer(&resolve::addresses(&self.host).await?, self.port).await?;
+        tcp.set_nodelay(true)?;
+        SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(limits::STALL_TIME))?;
         #[cfg(target_os = "linux")]
-        tcp.set_tcp_user_timeout(Some(ABANDONED_AFTER));
-        Self(tcp)
+        SockRef::from(&tcp).set_tcp_user_timeout(Some(ABANDONED_AFTER))?;
+        let (address, tcp) = (tcp.peer_addr()?.ip(), ReadToTheEnd(tcp));
+        Ok((if self.is_tls { Box::new(tls::connect(&self.host, tcp).await?) } else { Box::new(tcp) }, address))
     }
 }
 
-impl Service<Uri> for Connector {
-    type Response = TokioIo<Box<dyn Stream>>;
-    type Error = Failure;
-    type Future = BoxFuture<'static, Result<Self::Response, Failure>>;
+async fn first_to_answer(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {
+    // The families take turns, since one of them may have no route at all.
+    let mut ranks = [0, 0];
+    let mut rank = |address: &IpAddr| {
+        let rank = &mut ranks[usize::from(address.is_ipv6())];
+        std::mem::replace(rank, *rank + 1)
+    };
+    let mut in_turn: Vec<_> = addresses.iter().map(|address| (rank(address), *address)).collect();
+    in_turn.sort_by_key(|(rank, _)| *rank);
 
-    fn poll_ready(&mut self, context: &mut Context) -> Poll<Result<(), Failure>> {
-        self.0.poll_ready(context).map_err(Into::into)
-    }
-
-    fn call(&mut self, address: Uri) -> Self::Future {
-        let connecting = self.0.call(address.clone());
-        let opening = async move {
-            let tcp = ReadToTheEnd(connecting.await?.into_inner());
-            let stream: Box<dyn Stream> = match address.scheme() == Some(&Scheme::HTTPS) {
-                true => Box::new(tls::connect(address.host().unwrap_or_default(), tcp).await?),
-                false => Box::new(tcp),
-            };
-            Ok(TokioIo::new(stream))
-        };
-        Box::pin(async { timeout(ABANDONED_AFTER, opening).await? })
+    let mut untried = in_turn.into_iter().map(|(_, address)| TcpStream::connect(SocketAddr::new(address, port)));
+    let (mut attempts, mut failure) = (FuturesUnordered::new(), io::Error::other("the name has no address"));
+    loop {
+        attempts.extend(untried.next());
+        tokio::select! {
+            outcome = attempts.next() => match outcome {
+                Some(Ok(tcp)) => return Ok(tcp),
+                Some(Err(error)) => failure = error,
+                None => return Err(failure),
+            },
+            () = sleep(NEXT_ADDRESS_AFTER), if untried.len() > 0 => {}
+        }
     }
 }
 
@@ -90,7 +108,17 @@ fn unless_closed(outcome: io::Result<usize>, length: impl FnOnce() -> usize) -> 
 
 impl AsyncRead for ReadToTheEnd {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(context, buffer)
+        if buffer.remaining() <= limits::BUFFER_BYTES {
+            return Pin::new(&mut self.0).poll_read(context, buffer);
+        }
+        // hyper doubles its buffer whenever a read fills it, and a stalled client would keep those buffers.
+        loop {
+            ready!(self.0.poll_read_ready(context))?;
+            match self.0.try_read_buf(&mut (&mut *buffer).limit(limits::BUFFER_BYTES)) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                outcome => return Poll::Ready(outcome.map(drop)),
+            }
+        }
     }
 }
 

@@ -1,10 +1,12 @@
 //! Finds where a WebSocket's frames end (RFC 6455, section 5.2), since the edge's own close frame
-//! must not land in the middle of one. Payloads are not looked at.
+//! must not land in the middle of one, and tells a client's messages from its pings. Payloads are not looked at.
 
 /// Why the edge closes a socket.
 #[derive(Clone, Copy)]
 pub enum Close {
     SessionEnded,
+    /// The settings have changed, and would refuse its handshake.
+    Refused,
     Stopping,
 }
 
@@ -14,6 +16,7 @@ impl Close {
         const FINAL_CLOSE: u8 = 0x88;
         let (code, reason): (u16, &[u8]) = match self {
             Self::SessionEnded => (1008, b"session ended"),
+            Self::Refused => (1008, b"no longer allowed"),
             Self::Stopping => (1001, b"server stopping"),
         };
         [&[FINAL_CLOSE, 2 + reason.len() as u8], &code.to_be_bytes(), reason].concat()
@@ -29,14 +32,17 @@ pub struct Frames {
 }
 
 impl Frames {
-    /// Moves past these bytes.
-    pub fn advance(&mut self, mut bytes: &[u8]) {
+    /// Moves past these bytes. True if a frame of a message starts among them, and not only pings, pongs or a close.
+    pub fn advance(&mut self, mut bytes: &[u8]) -> bool {
+        const CONTROL_OPCODES: u8 = 0x08;
+        let mut has_message = false;
         loop {
             let skipped = usize::try_from(self.payload_left).map_or(bytes.len(), |left| left.min(bytes.len()));
             self.payload_left -= skipped as u64;
             let Some((byte, rest)) = bytes[skipped..].split_first() else {
-                return;
+                return has_message;
             };
+            has_message |= self.header.is_empty() && byte & CONTROL_OPCODES == 0;
             self.header.push(*byte);
             if let Some(length) = length_after(&self.header) {
                 self.header.clear();
@@ -86,6 +92,25 @@ mod tests {
             }
             frames.advance(&frame.repeat(3));
             assert!(frames.is_between_frames(), "{header:?}");
+        }
+    }
+
+    #[test]
+    fn random_frames_in_random_pieces_show_each_message_once() {
+        let mut random = fastrand::Rng::with_seed(23);
+        for _ in 0..2000 {
+            let (mut stream, mut starts) = (Vec::new(), Vec::new());
+            for _ in 0..4 {
+                let (opcode, length) = ([0, 1, 2, 8, 9, 10][random.usize(..6)], random.u8(..126));
+                starts.extend((opcode < 8).then_some(stream.len()));
+                stream.extend([opcode | (random.u8(..) & 0xf0), 0x80 | length]);
+                stream.extend((0..4 + length).map(|_| random.u8(..)));
+            }
+            let (mut frames, size) = (Frames::default(), random.usize(1..200));
+            for (index, piece) in stream.chunks(size).enumerate() {
+                assert_eq!(frames.advance(piece), starts.iter().any(|start| start / size == index), "{stream:?}");
+            }
+            assert!(frames.is_between_frames());
         }
     }
 

@@ -2,7 +2,9 @@
 //!
 //! - Either side closes.
 //! - The session of the handshake ends, or its login changes. The client gets close code 1008.
+//! - New settings would refuse the handshake. The client gets 1008.
 //! - The server stops. The client gets 1001.
+//! - A newcomer is given its place among the connections.
 //!
 //! An idle socket holds no buffer.
 
@@ -16,39 +18,60 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use edge_session::proxy::Watch;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, split};
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use self::frames::{Close, Frames};
-pub use self::watches::{Watches, review_forever};
+pub use self::watches::{Watched, Watches};
+use crate::client::Busy;
 use crate::metrics::OpenSocket;
-use crate::worker::Worker;
 
 /// For the last bytes to reach a client whose socket is closing.
 const FAREWELL: Duration = Duration::from_secs(2);
 
+/// A thread's open WebSockets.
+#[derive(Default)]
+pub struct Sockets {
+    pub watches: Watches,
+    /// Closes them all.
+    pub closing: CancellationToken,
+}
+
+/// Waits until a socket with this session would be closed.
+pub async fn session_ended(sockets: Rc<Sockets>, watched: Watched) {
+    let (_entry, ended) = sockets.watches.add(watched);
+    let _ = ended.await;
+}
+
 /// Joins the two ends once the handshake's response has gone out.
-pub async fn carry(worker: Rc<Worker>, client: OnUpgrade, origin: OnUpgrade, watch: Option<Watch>) {
+pub async fn carry(sockets: Rc<Sockets>, (client, origin): (OnUpgrade, OnUpgrade), watched: Watched, busy: Rc<Busy>) {
     let Ok((client, origin)) = tokio::try_join!(client, origin) else {
         return;
     };
     let _open = OpenSocket::count();
+    let (entry, ended) = sockets.watches.add(watched);
     let (mut from_client, mut to_client) = split(TokioIo::new(client));
     let (mut from_origin, mut to_origin) = split(TokioIo::new(origin));
-    let mut frames = Frames::default();
+    let (mut frames, mut clients_frames) = (Frames::default(), Frames::default());
     let upstream = async {
-        let _ = pass(&mut from_client, &mut to_origin, |_| ()).await;
+        let note_messages = |sent: &[u8]| {
+            if clients_frames.advance(sent) {
+                entry.note_message();
+            }
+        };
+        let _ = pass(&mut from_client, &mut to_origin, note_messages).await;
         // The origin may still be answering the client's last frame.
         let _ = timeout(FAREWELL, to_origin.shutdown()).await;
         tokio::time::sleep(FAREWELL).await;
     };
     let close = tokio::select! {
-        () = worker.watches.ended(watch) => Some(Close::SessionEnded),
-        () = worker.closing.cancelled() => Some(Close::Stopping),
-        _ = pass(&mut from_origin, &mut to_client, |sent| frames.advance(sent)) => None,
+        close = ended => close.ok(),
+        () = sockets.closing.cancelled() => Some(Close::Stopping),
+        () = busy.evicted() => return,
+        _ = pass(&mut from_origin, &mut to_client, |sent| _ = frames.advance(sent)) => None,
         () = upstream => None,
     };
     drop((from_origin, to_origin));
