@@ -80,6 +80,13 @@ pub(crate) fn springs_remember_me_cookie_starts_a_session(rig: &Rig) {
     assert_eq!(browser.user().as_deref(), Some("rita"));
 }
 
+pub(crate) fn the_edges_logout_is_not_undone_by_springs_remember_me_cookie(rig: &Rig) {
+    let mut browser = rig.browser();
+    browser.log_in(Via::Edge, "rita", &[("remember-me", "on")]);
+    assert_eq!(browser.send(Via::Edge, Request::post("/.edge-session/logout")).status, 204);
+    assert_eq!(visit(&mut browser, "/private"), 302);
+}
+
 /// The kinds in Logins.java, with the user and the roles of each.
 pub(crate) const KINDS: [(&str, Option<&str>, &[&str]); 15] = [
     ("oauth2", Some("583231"), &["OAUTH2_USER", "SCOPE_read"]),

@@ -121,8 +121,9 @@ matrix!(boot3 Three, boot4 Four);
 fn springs_remember_me_cookie_and_an_unmasked_token() {
     for boot in [Boot::Three, Boot::Four] {
         let mut rig = Rig::new(Cell::new(boot, "indexed", "jdk"), &["app.remember-cookie=true", "app.plain-csrf=true"]);
-        rig.set("context.csrf = 'plain'");
+        rig.set("context.csrf = 'plain'\nsession.browser_routes = true");
         login::springs_remember_me_cookie_starts_a_session(&rig);
+        login::the_edges_logout_is_not_undone_by_springs_remember_me_cookie(&rig);
         login::another_origins_form_posts_to_spring(&rig);
     }
 }
