@@ -11,6 +11,7 @@ mod doctor;
 mod example;
 mod factors;
 mod guard;
+mod instances;
 mod listeners;
 mod login;
 mod record;

@@ -88,9 +88,11 @@ pub(crate) struct Spring {
 impl Spring {
     pub(crate) fn start(boot: Boot, properties: &[String]) -> Self {
         let arguments = properties.iter().map(|property| format!("\t--{property}"));
+        let has_port = properties.iter().any(|property| property.starts_with("server.port="));
+        let any_port = if has_port { "" } else { "\t--server.port=0" };
         let mut jvm = Jvm::take(boot);
         let answer = jvm
-            .ask(&format!("--server.port=0{}", arguments.collect::<String>()))
+            .ask(format!("{any_port}{}", arguments.collect::<String>()).trim_start())
             .unwrap_or_else(|log| panic!("Spring did not start:\n{log}"));
         Self { port: answer.strip_prefix("started ").unwrap().parse().unwrap(), jvm: Some(jvm), own_warning: None }
     }
