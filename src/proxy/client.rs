@@ -105,7 +105,7 @@ impl Client {
         let mut proxies = 0;
         for hop in told("x-forwarded-for").into_iter().rev().map_while(address) {
             client = Some(hop);
-            proxies = proxies + 1;
+            proxies += 1;
             if !config.trusts(hop) {
                 break;
             }
