@@ -63,11 +63,18 @@ class Scene:
             lines = client.ask("GET", "/.edge-session/metrics", hosts.AS_ADMIN).body.decode().splitlines()
         return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(f"edge_session_{name}"))
 
-    def crowd(self, request: bytes) -> list[socket.socket]:
-        """Enough of these requests to fill the origin's places, once the server has met them all."""
+    def crowd(self, request: bytes, leaves: bool = False) -> None:
+        """Fills the origin's places with this request, and goes on sending it 100 times a second."""
         connections = [self.connect(request) for _ in range(CROWD)]
         wait_until(lambda: self.metric("origin_waiting_requests") >= 1024, "the origin's places to fill", 30)
-        return connections
+
+        def add_one() -> None:
+            connections.append(self.connect(request))
+            while leaves and connections:
+                connections.pop().close()
+
+        add_one()
+        self.repeat(add_one, 0.01)
 
 
 def frame(kind: int, flags: int, stream: int, payload: bytes) -> bytes:
@@ -116,8 +123,7 @@ def waiting_for_hung_path(scene: Scene) -> None:
 
 
 def gone_from_hung_path(scene: Scene) -> None:
-    for connection in scene.crowd(b"GET /hang HTTP/1.1\r\nHost: a\r\n\r\n"):
-        connection.close()
+    scene.crowd(b"GET /hang HTTP/1.1\r\nHost: a\r\n\r\n", leaves=True)
 
 
 def pings(scene: Scene) -> None:
@@ -195,6 +201,7 @@ def sample(
     edge = hosts.BOTH["server"](rig, origin, store.url, log=log, **variables)
     readers = Load(edge, "/read", cookies[0], may_fail=True)
     Run(rig, readers, 1).outcome()
+    before = Run(rig, readers, rig.options.seconds).outcome()
     neighbour(Scene(rig, edge, cookies[1]))
     run, memory = Run(rig, readers, rig.options.seconds), 0
     while run.is_running():
@@ -205,6 +212,8 @@ def sample(
         "rate": outcome.requests / outcome.seconds,
         "p50": outcome.p50,
         "p99": outcome.p99,
+        "p99 alone": before.p99,
+        "ratio": outcome.p99 / before.p99,
         "failed": outcome.refused + outcome.broken,
         "memory": memory / MB,
     }
@@ -226,18 +235,18 @@ def run(rig: Rig, report: Report) -> None:
     def figures(name: str, figure: str) -> list[float]:
         return [found[figure] for found in samples[name]]
 
-    rows, alone_p99 = [], median(figures("None", "p99"))
+    rows = []
     for name, neighbour, limit in NEIGHBOURS:
-        rate, p50, p99 = (median(figures(name, figure)) for figure in ("rate", "p50", "p99"))
+        rate, ratio = median(figures(name, "rate")), median(figures(name, "ratio"))
+        times = [f"{median(figures(name, figure)):.1f}" for figure in ("p50", "p99", "p99 alone")]
         failed, memory = sum(figures(name, "failed")), max(figures(name, "memory"))
-        rows.append([name, f"{rate:,.0f}", f"{p50:.1f}", f"{p99:.1f}", f"{p99 / alone_p99:.1f}x", f"{failed:,.0f}"])
-        rows[-1].append(f"{memory:,.0f}")
+        rows.append([name, f"{rate:,.0f}", *times, f"{ratio:.1f}x", f"{failed:,.0f}", f"{memory:,.0f}"])
         if neighbour is not alone:
-            report.at_most(f"The readers' p99 beside: {name}", p99 / alone_p99, limit)
-    report.text(
-        "32 readers, and a new server for each run. Failures are summed over the rounds, and memory is the peak."
-    )
-    report.table(["Neighbour", "Reads/s", "p50 ms", "p99 ms", "p99 against none", "Failed", "Memory MB"], rows)
+            report.at_most(f"The readers' p99 beside: {name}", ratio, limit)
+    report.text("32 readers run on a new server alone, and then beside the neighbour. The ratio is of those two runs.")
+    report.text("Failures are summed over the rounds, and memory is the peak.")
+    columns = ["Neighbour", "Reads/s", "p50 ms", "p99 ms", "p99 alone", "Ratio", "Failed", "Memory MB"]
+    report.table(columns, rows)
     report.at_most(
         "Failed reads beside any neighbour", int(sum(sum(figures(name, "failed")) for name in samples)), 0, ""
     )
