@@ -81,7 +81,8 @@ impl Load {
             let mut sizes = sizes();
             if sizes.len() >= REMEMBERED_IDS {
                 // Any half will do: a forgotten session is learned again at its next request.
-                sizes.retain(|key, _| (key ^ self.keys.first().unwrap_or(&0)).count_ones() % 2 == 0);
+                let mut keeps = [true, false].into_iter().cycle();
+                sizes.retain(|_, _| keeps.next() == Some(true));
             }
             sizes.extend(self.keys.iter().map(|key| (*key, size)));
         } else if self.size.is_some() && size > 0 {

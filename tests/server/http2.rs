@@ -127,6 +127,17 @@ fn pings_do_not_keep_a_connection_open_and_it_ends_with_goaway() {
 }
 
 #[test]
+fn a_drain_says_goaway_and_does_not_wait_for_a_client_that_ignores_it() {
+    let rig = rig("proxy.drain_timeout = '1h'", &["--drain-delay", "0", "--keep-alive", "3600"]);
+    let mut client = Client::connect(rig.edge.port, 65_535);
+    client.request("GET", "/");
+    client.next(&[DATA]).unwrap();
+    rig.edge.process.signal("TERM");
+    client.next(&[GOAWAY]).unwrap();
+    assert!(rig.edge.process.wait().success());
+}
+
+#[test]
 fn a_client_that_expects_100_continue_gets_it_unless_it_is_refused() {
     let rig = rig("[[route]]\nprefix = '/private'\nrequire = 'login'", &[]);
     let upload = "0123456789".repeat(10_000);

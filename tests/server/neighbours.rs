@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use edge_support::{Browser, Held, Request, Server, Setup, Wire, eventually};
+use edge_support::{ADMIN_TOKEN, Browser, Held, Request, Server, Setup, Wire, eventually};
 use serde_json::json;
 
 use crate::tls::curl;
@@ -111,13 +111,16 @@ fn a_provider_that_hangs_keeps_nobody_else_out() {
         provider.url()
     );
     let setup = Setup::new(&format!("proxy.max_pending = 10\n{settings}")).variable("client_secrets", "corp=s3cret");
-    let rig = setup.variable("encryption_key", &"ab".repeat(32)).native(&["--max-connections", "310"]).start();
-    let mut browser = rig.browser_with(json!({"set": {"a": 1}}));
-    let strangers: Vec<_> =
-        (0..300).map(|_| Request::get("/.edge-session/oidc/corp/login").open(rig.edge.port).unwrap()).collect();
-    let held: Vec<_> = (0..5).map(|_| browser.hold(Request::get("/"))).collect();
-    browser.get("/").ok();
-    held.into_iter().for_each(|held| drop(held.release().ok()));
+    let rig = setup.variable("encryption_key", &"ab".repeat(32)).native(&["--max-connections", "60"]).start();
+    let browser = rig.browser_with(json!({"set": {"a": 1}}));
+    let log_in = |_| Request::get("/.edge-session/oidc/corp/login").open(rig.edge.port).ok();
+    let strangers: Vec<_> = (0..300).filter_map(log_in).collect();
+    let read = || browser.with_cookies(Request::get("/")).try_send(rig.edge.port);
+    eventually("a stranger has given way", || read().is_ok_and(|response| response.status == 200));
+    eventually("that was counted", || {
+        let metrics = Request::get("/.edge-session/metrics").header("authorization", format!("Bearer {ADMIN_TOKEN}"));
+        metrics.try_send(rig.edge.port).is_ok_and(|it| it.body.contains(r#"evictions_total{limit="connections"}"#))
+    });
     drop(strangers);
 }
 

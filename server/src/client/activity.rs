@@ -16,7 +16,6 @@ pub struct Activity {
     state: Mutex<State>,
     claim: Claim,
     place: Place,
-    idle_timeout: Duration,
 }
 
 struct State {
@@ -25,6 +24,7 @@ struct State {
     is_place_in_use: bool,
     /// Counts only while there is no request.
     deadline: Instant,
+    idle_timeout: Duration,
     is_reading_head: bool,
     is_http2: bool,
     /// Under HTTP/1, a response's head has been given to the connection, and its body has not ended.
@@ -47,18 +47,25 @@ impl Activity {
             requests: 0,
             is_place_in_use: false,
             deadline: Instant::now() + HEAD_TIME,
+            idle_timeout,
             is_reading_head: true,
             is_http2: false,
             is_responding: false,
             is_write_blocked: false,
             writes: 0,
         };
-        Self { state: Mutex::new(state), claim, place, idle_timeout }
+        Self { state: Mutex::new(state), claim, place }
     }
 
     /// From now on the connection carries frames that belong to no request.
     pub fn use_http2(&self) {
         self.state().is_http2 = true;
+    }
+
+    /// From now on it is overdue after this long with no request.
+    pub fn set_idle_timeout(&self, timeout: Duration) {
+        let mut state = self.state();
+        (state.idle_timeout, state.deadline) = (timeout, Instant::now() + timeout);
     }
 
     /// Each parallel HTTP/2 request takes a connection to its origin, and so needs a place of its
@@ -102,7 +109,7 @@ impl Activity {
         let mut state = self.state();
         state.writes += 1;
         if std::mem::take(&mut state.is_write_blocked) && state.requests == 0 && !state.is_reading_head {
-            state.deadline = Instant::now() + self.idle_timeout;
+            state.deadline = Instant::now() + state.idle_timeout;
         }
         self.claim.pace.advance(Flow::Socket, bytes);
     }
@@ -119,7 +126,7 @@ impl Activity {
                 return;
             }
             // No deadline is ever set nearer than this, so none is missed.
-            let next_look = now + HEAD_TIME.min(self.idle_timeout);
+            let next_look = now + HEAD_TIME.min(self.state().idle_timeout);
             sleep_until(deadline.map_or(next_look, |deadline| deadline.min(next_look))).await;
         }
     }
@@ -168,9 +175,9 @@ impl Busy {
 
 impl Drop for Busy {
     fn drop(&mut self) {
-        let Activity { claim, idle_timeout, .. } = &*self.activity;
+        let claim = &self.activity.claim;
         let mut state = self.activity.state();
-        (state.requests, state.deadline) = (state.requests - 1, Instant::now() + *idle_timeout);
+        (state.requests, state.deadline) = (state.requests - 1, Instant::now() + state.idle_timeout);
         state.is_responding = false;
         let frees_place = self.own.is_none();
         state.is_place_in_use &= !frees_place;

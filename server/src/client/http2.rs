@@ -19,7 +19,7 @@ use http::{Method, Request, Response, StatusCode};
 use hyper::body::Body as _;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::{Caller, Client, Service, Transport};
 use crate::body::{Body, Demand, Upload};
@@ -54,10 +54,7 @@ pub(super) async fn serve(client: &Client<impl Service>, transport: Box<dyn Tran
         () = activity.evicted() => return,
     };
     let mut goaway = pin!(client.service.closing().run_until_cancelled(activity.overdue()));
-    let mut unconfirmed = pin!(async {
-        sleep(GOAWAY_TIME).await;
-        activity.overdue().await;
-    });
+    let mut unconfirmed = pin!(activity.overdue());
     let mut evicted = pin!(activity.evicted());
     let mut has_said_goaway = false;
     loop {
@@ -66,6 +63,7 @@ pub(super) async fn serve(client: &Client<impl Service>, transport: Box<dyn Tran
             () = &mut evicted => break,
             _ = &mut goaway, if !has_said_goaway => {
                 has_said_goaway = true;
+                activity.set_idle_timeout(GOAWAY_TIME);
                 connection.graceful_shutdown();
             }
             () = &mut unconfirmed, if has_said_goaway => break,
