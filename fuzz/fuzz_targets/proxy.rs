@@ -122,7 +122,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     });
     SetCookie::parse(bytes).map(|cookie| cookie.expiry(1));
     let _ = str::from_utf8(bytes).map(edge_session::store::Cursor::parse);
-    edge_session::layout::ledger::Snapshot::read(bytes);
+    edge_session::layout::ledger::Snapshot::read_packed(bytes);
+    edge_session::session::revocation::Target::parse(bytes);
     let (token, keys) = str::from_utf8(bytes).ok().and_then(|text| text.split_once('\n')).unwrap_or_default();
     Subject::of_token(token);
     let _ = edge_session::oidc::jwt::verify(token, &keys.parse().unwrap_or_default());

@@ -46,7 +46,7 @@ pub async fn run(store: Store<Native>) {
 async fn handle_key_events(store: Rc<Store<Native>>) {
     let (queue, mut waiting) = mpsc::channel::<(KeyEvent, String)>(EVENTS_WAITING);
     let handle = async |(event, key): (KeyEvent, String)| {
-        events::on_key_event(&store, event, &key).await.unwrap_or_else(|error| error.log());
+        store.upkeep().on_key_event(event, &key).await.unwrap_or_else(|error| error.log());
     };
     let handling = stream::poll_fn(|context| waiting.poll_recv(context)).for_each_concurrent(EVENTS_AT_ONCE, handle);
     tokio::join!(follow_masters(&store, queue), handling);
@@ -56,7 +56,7 @@ async fn handle_key_events(store: Rc<Store<Native>>) {
 async fn follow_masters(store: &Rc<Store<Native>>, queue: Queue) {
     let mut listeners = HashMap::<String, AbortOnDropHandle<()>>::new();
     loop {
-        if let Ok(masters) = store.masters().await {
+        if let Ok(masters) = store.servers().masters().await {
             listeners.retain(|node, listener| masters.contains(node) && !listener.is_finished());
             for node in masters {
                 listeners.entry(node).or_insert_with_key(|node| {
@@ -103,9 +103,7 @@ async fn turn_key_events_on(store: &Store<Native>, node: &str) -> Result<(), Err
     if !store.config.events.configure_redis {
         return Ok(());
     }
-    let flags = store.key_event_flags(node).await?;
-    let wanted = events::with_key_events(&flags);
-    if wanted == flags { Ok(()) } else { store.set_key_event_flags(node, &wanted).await }
+    store.servers().turn_on_key_events(node).await
 }
 
 async fn join_channels(store: &Store<Native>, commands: &mut PubSubSink) -> Result<(), Error> {

@@ -179,7 +179,7 @@ impl Reloader {
 async fn try_redis(config: Config) -> Result<()> {
     let store = Store::<Native>::new(config);
     let ids = [SessionId::random()];
-    let loaded = Box::pin(store.load(&ids, None)).await;
+    let loaded = Box::pin(store.sessions().load(&ids, None)).await;
     loaded.map(drop).map_err(|error| anyhow!("the new redis_url does not work: {error}"))
 }
 

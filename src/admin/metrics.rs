@@ -7,15 +7,14 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use crate::host::Host;
-use crate::layout::ledger::queries::EVENT_TYPES;
 use crate::message::{self, Reply};
 use crate::problem::Problem;
-use crate::store::{Figures, Store};
+use crate::store::{EVENT_TYPES, Stats, Store};
 use crate::time::{self, DAY, Millis};
 
 /// The host's metrics and the figures in Redis, in Prometheus's text format.
 pub async fn prometheus<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
-    let (mut text, figures) = (H::metrics(), store.figures().await);
+    let (mut text, figures) = (H::metrics(), store.events().stats().await);
     let (name, is_up) = ("edge_session_store_up", u8::from(figures.is_ok()));
     match figures {
         Ok(figures) => text += &as_text(&figures),
@@ -27,7 +26,7 @@ pub async fn prometheus<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
     Ok(message::reply(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", text))
 }
 
-fn as_text(figures: &Figures) -> String {
+fn as_text(figures: &Stats) -> String {
     let seconds = |length: Millis| length as f64 / 1000.0;
     let gauges = [
         ("live_sessions", "Sessions that the edge has seen and that are not past their time.", figures.live as f64),
@@ -42,7 +41,7 @@ fn as_text(figures: &Figures) -> String {
             seconds(figures.webhook_next_attempt.unwrap_or(0)),
         ),
         ("webhook_lag_seconds", "How long the oldest due delivery has waited.", seconds(figures.webhook_lag)),
-        ("pending_revocations", "Logouts that were ordered and have not finished.", figures.revocations_pending as f64),
+        ("pending_revocations", "Revocations that have not finished.", figures.revocations_pending as f64),
         ("failed_webhooks", "Deliveries that were given up on and are still kept.", figures.webhooks_failed as f64),
     ];
     let mut text = String::new();
@@ -70,9 +69,9 @@ fn as_text(figures: &Figures) -> String {
 
 /// The figures, and the events of each minute of the last day that had any.
 pub async fn stats<H: Host>(store: &Store<H>) -> Result<Value, Problem> {
-    let (figures, now) = (store.figures().await?, time::now());
+    let (figures, now) = (store.events().stats().await?, time::now());
     let mut minutes = std::collections::BTreeMap::new();
-    for (at, kind, count) in store.activity(now).await?.into_iter().filter(|(at, ..)| *at > now - DAY) {
+    for (at, kind, count) in store.events().activity(now).await?.into_iter().filter(|(at, ..)| *at > now - DAY) {
         let empty = || json!({"at": at, "created": 0, "login": 0, "deleted": 0, "expired": 0});
         let sum = &mut minutes.entry(at).or_insert_with(empty)[kind];
         *sum = sum.as_i64().unwrap_or(0).saturating_add(count).into();

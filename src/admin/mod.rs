@@ -23,12 +23,11 @@ pub use self::doctor::examine;
 use crate::config::{self, Config, Variables};
 use crate::events::{self, webhook};
 use crate::host::Host;
-use crate::layout::ledger::queries::Stream;
 use crate::message::{self, Head, Reply, With};
 use crate::oidc;
 use crate::problem::{Kind, Problem};
 use crate::proxy::{Connection, signing};
-use crate::store::Store;
+use crate::store::{Store, Stream};
 
 /// Whether a route is for others than the operator: load balancers, origins, browsers, gateways and providers.
 /// `route` is the path after `/.edge-session`.
@@ -108,7 +107,7 @@ async fn answer<H: Host>(
         ("GET", ["webhooks", "pending"]) => webhooks::pending(store, request).await?,
         ("POST", ["webhooks", "retry"]) => webhooks::retry(store).await?,
         ("DELETE", ["webhooks", "failed"]) => {
-            store.forget_failures().await?;
+            store.outbox().forget_failures().await?;
             return Ok(message::empty(StatusCode::NO_CONTENT));
         }
         ("GET", ["stats"]) => metrics::stats(store).await?,

@@ -100,8 +100,8 @@ impl<'a> Route<'a> {
                 oidc::Client::new(store, name)?;
                 let form = body(backchannel::MAX_FORM_BYTES).await;
                 let form = form.ok_or_else(|| Kind::BadRequest.because("the form is too large"))?;
-                Box::pin(backchannel::log_out(store, name, &form)).await?;
-                Ok(message::empty(StatusCode::OK))
+                let finished = Box::pin(backchannel::log_out(store, name, &form)).await?;
+                Ok(message::empty(if finished { StatusCode::OK } else { StatusCode::ACCEPTED }))
             }
             Endpoint::Check(dialect) => {
                 access::authorize_gateway(&config.variables, request)?;
@@ -115,6 +115,6 @@ impl<'a> Route<'a> {
 /// Checks every secret and writes through the script. It also starts the reaper's clock.
 async fn ready<H: Host>(store: &Store<H>) -> Result<Reply, Problem> {
     check_variables(&store.config)?;
-    store.commit(store.planner().readiness()).await?;
+    store.servers().check_ready().await?;
     Ok(message::json(&json!({"status": "ready"})))
 }

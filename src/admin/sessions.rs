@@ -7,14 +7,13 @@ use super::doctor::UNNAMED_ADVICE;
 use super::page::Page;
 use crate::config::Member;
 use crate::host::Host;
-use crate::layout::ledger::queries::Milestone;
 use crate::message::{self, Head, Reply};
 use crate::problem::{Kind, Problem};
 use crate::session::attribute::{self, CLIENT};
 use crate::session::decision::{MAX_SESSION_BYTES, Refusal};
 use crate::session::update::{Rules, Update};
-use crate::session::{Handle, Reason, Session};
-use crate::store::{self, Entry, Requester, Store, Visit};
+use crate::session::{Handle, Session};
+use crate::store::{self, Requester, Store, Visit};
 use crate::time;
 
 /// How many sessions that have ended, and that no sweep has removed yet, one page looks past.
@@ -27,7 +26,7 @@ pub async fn list<H: Host>(store: &Store<H>, request: &Head) -> Result<Value, Pr
     loop {
         let room = page.limit - sessions.len();
         let count = room.max(if looked_at == 0 { 0 } else { 100 });
-        let handles = store.handles(cursor.as_deref(), count + 1).await?;
+        let handles = store.users().all_handles(cursor.as_deref(), count + 1).await?;
         let (found, next) = listing(store, &Page { limit: count, cursor: None }, handles, |_| true).await?;
         let last_wanted = found.get(room - 1).filter(|_| found.len() > room);
         cursor = last_wanted.and_then(|last| last["handle"].as_str().map(str::to_owned)).or(next);
@@ -42,11 +41,7 @@ pub async fn list<H: Host>(store: &Store<H>, request: &Head) -> Result<Value, Pr
 /// As [`list`], for one user.
 pub async fn of_user<H: Host>(store: &Store<H>, user: &str, request: &Head) -> Result<Value, Problem> {
     let page = Page::of(request, is_handle)?;
-    let mut handles = store.track_sessions_of(user).await?;
-    handles.retain(|handle| page.cursor.as_deref().is_none_or(|cursor| handle.as_str() < cursor));
-    handles.extend(store.handles_of(user, page.cursor.as_deref(), page.limit + 1).await?);
-    handles.sort_unstable_by(|one, other| other.cmp(one));
-    handles.dedup();
+    let handles = store.users().handles_of(user, page.cursor.as_deref(), page.limit + 1).await?;
     let (sessions, next) =
         listing(store, &page, handles, |session| session.identity.logged_in && session.identity.may_be(user)).await?;
     Ok(json!({"sessions": sessions, "next": next}))
@@ -72,7 +67,7 @@ pub async fn patch<H: Host>(
     };
     let update = Update::parse(&[body], rules).map_err(|cause| Kind::BadRequest.because(cause))?;
     let by = Requester { seen: Some(&session), offered: &[], arrived: time::now(), visit: &Visit::default() };
-    let applied = store.apply(&update, &by).await.map_err(|error| match error {
+    let applied = store.sessions().apply(&update, &by).await.map_err(|error| match error {
         store::Error::Refused(Refusal::TooLarge) => Kind::TooLarge.because(error),
         store::Error::Refused(Refusal::Attribute { .. }) => Kind::BadRequest.because(error),
         _ => error.into(),
@@ -80,21 +75,28 @@ pub async fn patch<H: Host>(
     Ok(whole(store, &applied.session.unwrap_or(session)))
 }
 
+/// Answers 202 if the session's record may have been evicted, and the search for it has not finished.
 pub async fn revoke<H: Host>(store: &Store<H>, handle: &str) -> Result<Reply, Problem> {
-    if store.end_unreadable(&[], Handle::parse(handle).as_slice(), Reason::Revoked).await? == 0 {
-        store.end(find(store, handle).await?, Reason::Revoked).await?;
+    let progress = store.revocations().end_session(&Handle::parse(handle).ok_or_else(no_such_session)?).await?;
+    match (progress.ended, progress.finished) {
+        (0, true) => Err(no_such_session()),
+        (0, false) => {
+            let mut reply = message::json(&json!({"revoked": 0, "finished": false}));
+            *reply.status_mut() = StatusCode::ACCEPTED;
+            Ok(reply)
+        }
+        _ => Ok(message::empty(StatusCode::NO_CONTENT)),
     }
-    Ok(message::empty(StatusCode::NO_CONTENT))
 }
 
 /// Logs one user out everywhere, or with None everyone.
 pub async fn log_out<H: Host>(store: &Store<H>, user: Option<&str>) -> Result<Value, Problem> {
-    let progress = store.revoke(user).await?;
+    let progress = store.revocations().log_out(user).await?;
     let mut reply = json!({"revoked": progress.ended, "finished": progress.finished});
     // Spring's index knows the names that the edge can't read.
     if user.is_some()
-        && !store.config.store.layout.is_indexed()
-        && let Some(unnamed @ 1..) = store.milestone(Milestone::Unnamed).await?
+        && !(store.config.store.layout.is_indexed() && store.config.store.layout_is_stated)
+        && let unnamed @ 1.. = store.revocations().unnamed_logins().await?
     {
         reply["unnamed"] = unnamed.into();
         reply["advice"] = UNNAMED_ADVICE.into();
@@ -108,25 +110,24 @@ fn is_handle(text: &str) -> bool {
 
 async fn find<H: Host>(store: &Store<H>, handle: &str) -> Result<Session, Problem> {
     let session = match Handle::parse(handle) {
-        Some(handle) => store.find(&handle).await?,
+        Some(handle) => store.sessions().find(&handle).await?,
         None => None,
     };
-    session.ok_or_else(|| Kind::NotFound.because("no live session has this handle"))
+    session.ok_or_else(no_such_session)
 }
 
-/// Sessions can be large, so only a few are in memory at a time.
+fn no_such_session() -> Problem {
+    Kind::NotFound.because("no live session has this handle")
+}
+
 async fn listing<H: Host>(
     store: &Store<H>,
     page: &Page,
     mut handles: Vec<Handle>,
     belongs: impl Fn(&Session) -> bool,
 ) -> Result<(Vec<Value>, Option<String>), Problem> {
-    let (next, mut summaries) = (page.cut(&mut handles, Handle::as_str), Vec::new());
-    for some in handles.chunks(32) {
-        let sessions = store.entries(some).await?.into_iter().filter_map(Entry::into_session);
-        summaries.extend(sessions.filter(|s| store.is_live(s) && belongs(s)).map(|session| summary(store, &session)));
-    }
-    Ok((summaries, next))
+    let next = page.cut(&mut handles, Handle::as_str);
+    Ok((store.users().describe(&handles, |session| belongs(session).then(|| summary(store, session))).await?, next))
 }
 
 fn summary<H: Host>(store: &Store<H>, session: &Session) -> Value {

@@ -4,10 +4,9 @@ use serde_json::{Value, json};
 
 use super::page::Page;
 use crate::host::Host;
-use crate::layout::ledger::queries::Stream;
 use crate::message::{self, Head};
 use crate::problem::{Kind, Problem};
-use crate::store::{Cursor, Store};
+use crate::store::{Cursor, Store, Stream};
 
 /// One page, with its entries under `member`.
 pub async fn page<H: Host>(store: &Store<H>, stream: Stream, member: &str, request: &Head) -> Result<Value, Problem> {
@@ -18,7 +17,7 @@ pub async fn page<H: Host>(store: &Store<H>, stream: Stream, member: &str, reque
         Some(_) => return Err(Kind::BadRequest.because("order must be oldest or newest")),
     };
     let cursor = page.cursor.as_deref().and_then(Cursor::parse).unwrap_or_default();
-    let page = store.stream(stream, newest_first, cursor, page.limit).await?;
+    let page = store.events().page(stream, newest_first, cursor, page.limit).await?;
     let items: Vec<Value> = page.entries.iter().filter_map(|json| serde_json::from_str(json).ok()).collect();
     let position = page.cursor.text();
     Ok(json!({member: items, "next": position.as_ref().filter(|_| page.has_more), "position": position}))

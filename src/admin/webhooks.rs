@@ -15,7 +15,8 @@ const RETRY_BUDGET: Millis = 5 * SECOND;
 
 pub async fn pending<H: Host>(store: &Store<H>, request: &Head) -> Result<Value, Problem> {
     let page = Page::of(request, |cursor| place(cursor).is_some())?;
-    let (waiting, next) = store.waiting(page.cursor.as_deref().and_then(place).unwrap_or_default(), page.limit).await?;
+    let (waiting, next) =
+        store.outbox().waiting(page.cursor.as_deref().and_then(place).unwrap_or_default(), page.limit).await?;
     Ok(json!({"pending": waiting, "next": next.map(|(shard, skip)| format!("{shard}.{skip}"))}))
 }
 
@@ -23,7 +24,7 @@ pub async fn retry<H: Host>(store: &Store<H>) -> Result<Value, Problem> {
     if store.config.events.webhook.is_none() {
         return Err(Kind::BadRequest.because("events.webhook is not set, so there is nowhere to send to"));
     }
-    let (retried, finished) = store.retry_deliveries(time::now() + RETRY_BUDGET).await?;
+    let (retried, finished) = store.outbox().retry_all(time::now() + RETRY_BUDGET).await?;
     Ok(json!({"retried": retried, "finished": finished, "webhooks": webhook::deliver(store).await?}))
 }
 

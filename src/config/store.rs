@@ -34,6 +34,8 @@ pub struct StoreConfig {
     pub sentinel_master: String,
     pub namespace: String,
     pub layout: Layout,
+    /// The settings name the layout, which is the operator's word that any Spring app uses it too.
+    pub layout_is_stated: bool,
     /// For new sessions. Others keep the encoding that they have.
     pub encoding: Encoding,
     pub writes_security_context: bool,
@@ -58,6 +60,7 @@ impl StoreConfig {
         let nodes = section.list("nodes", RedisUrl::FORM, RedisUrl::parse)?;
         let master = section.text("sentinel_master", "the master's name", non_empty)?;
         let required = section.list("required_authorities", "authorities", non_empty)?;
+        let layout = section.choice("layout", &LAYOUTS)?;
         let store = Self {
             url,
             topology: section.choice("topology", &topologies)?,
@@ -65,7 +68,8 @@ impl StoreConfig {
             keep_host: section.flag("keep_host")?.unwrap_or(false),
             sentinel_master: master.unwrap_or_default(),
             namespace: namespace.unwrap_or_else(|| "spring:session".to_owned()),
-            layout: section.choice("layout", &LAYOUTS)?,
+            layout_is_stated: section.given().contains("layout"),
+            layout,
             encoding: section.choice("encoding", &ENCODINGS)?,
             writes_security_context: section.choice("identity", &identities)?,
             principal_field: section.text("principal_field", "a field name", non_empty)?,

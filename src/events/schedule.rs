@@ -6,16 +6,17 @@ use futures::future::join;
 
 use super::{sweep, webhook};
 use crate::host::Host;
-use crate::layout::ledger::queries::Schedule;
 use crate::store::{Error, Store};
 use crate::time::{self, Millis, SECOND};
 
 /// How often to look for work that should not wait for the next sweep.
 const LOOK_FOR_URGENT_WORK: Millis = 2 * SECOND;
+const MOMENT: Millis = 50;
 
 /// Works until the time `end`. Failures are logged and tried again. False if the settings ask for neither.
 pub async fn run_schedule<H: Host>(store: &Store<H>, end: Millis) -> bool {
-    let (events, next_sweep) = (&store.config.events, Cell::new(0));
+    let events = &store.config.events;
+    let next_sweep = Cell::new(0);
     let interval = events.sweep_interval.unwrap_or_default();
     let look = events.sweep_interval.map(|interval| interval.min(LOOK_FOR_URGENT_WORK));
     let sweeps = repeat::<H>(look, end, async || {
@@ -35,23 +36,16 @@ pub async fn run_schedule<H: Host>(store: &Store<H>, end: Millis) -> bool {
 
 /// Whether a logout is unfinished, or more sessions have expired at once than key events cope with.
 async fn has_urgent_work<H: Host>(store: &Store<H>) -> Result<bool, Error> {
-    for orders in [Schedule::Revocations, Schedule::Backlog] {
-        if !store.scheduled(orders, Millis::MAX, 0, 1).await?.is_empty() {
-            return Ok(true);
-        }
-    }
-    let crowd = store.config.events.sweep_batch;
-    Ok(!store.shards_with_work(Schedule::Due, time::now(), crowd).await?.is_empty())
+    Ok(store.revocations().are_pending().await? || store.upkeep().has_many_due().await?)
 }
 
-/// Work that says it is unfinished goes on with no pause.
+/// Work that says it is unfinished goes on after only a moment, since it may be waiting for another's lease.
 async fn repeat<H: Host>(pause: Option<Millis>, end: Millis, work: impl AsyncFn() -> Result<bool, Error>) {
     while let Some(pause) = pause
         && time::now() < end
     {
         let next = time::now() + pause;
-        if work().await.inspect_err(Error::log).unwrap_or(true) {
-            H::sleep((next - time::now()).max(1)).await;
-        }
+        let finished = work().await.inspect_err(Error::log).unwrap_or(true);
+        H::sleep(if finished { (next - time::now()).max(1) } else { MOMENT }).await;
     }
 }

@@ -15,13 +15,12 @@ use sha2::Sha256;
 
 use crate::config::{self, Url};
 use crate::host::Host;
-use crate::layout::ledger::outbox::{Fate, Letter};
 use crate::log;
 use crate::runtime::within;
-use crate::store::{Error, Store};
+use crate::store::{Delivery, DeliveryResult, Error, Store};
 use crate::time::{self, Millis, SECOND};
 
-/// How many letters are held at a time, and how many bytes. More are leased when a quarter has gone.
+/// How many deliveries are held at a time, and how many bytes. More are leased when a quarter has gone.
 const HELD: usize = 128;
 const HELD_BYTES: usize = 16 << 20;
 /// After this many failures in a row the receiver counts as down, and the round leases no more.
@@ -63,92 +62,93 @@ pub(super) async fn deliver_until<H: Host>(store: &Store<H>, end: Millis) -> Res
         let has_room = held.count <= HELD * 3 / 4 && held.bytes <= HELD_BYTES * 3 / 4;
         if has_room && now < end && failures < GIVE_UP_AFTER && (now >= next_look || held.count == 0) {
             let room = (HELD - held.count, HELD_BYTES - held.bytes);
-            let (letters, has_more) = store.lease_letters(room, now + 2 * BUDGET + events.webhook_timeout).await?;
+            let (deliveries, has_more) = store.outbox().lease(room, now + 2 * BUDGET + events.webhook_timeout).await?;
             next_look = if has_more { 0 } else { now + LOOK_EVERY };
-            let first = letters.into_iter().filter_map(|letter| held.add(letter, now));
+            let first = deliveries.into_iter().filter_map(|delivery| held.add(delivery, now));
             under_way.extend(first.map(|leased| attempt(store, url, leased, end)));
         }
         let mut done = match within::<H, _>(LOOK_EVERY, under_way.next()).await {
             Some(None) => return Ok(tally),
             done => done.flatten(),
         };
-        let mut plans = Vec::new();
-        while let Some((letter, result)) = done {
+        let mut results = Vec::new();
+        while let Some((delivery, result)) = done {
             match result {
                 Some(Ok(())) => (tally.delivered, failures) = (tally.delivered + 1, 0),
                 Some(Err(_)) => (tally.failed, failures) = (tally.failed + 1, failures + 1),
                 None => {}
             }
-            plans.push(store.planner().release(&letter, fate(&letter, result, &events.webhook_retries)));
-            under_way.extend(held.remove(&letter).map(|leased| attempt(store, url, leased, end)));
+            under_way.extend(held.remove(&delivery).map(|leased| attempt(store, url, leased, end)));
+            let result = conclude(&delivery, result, &events.webhook_retries);
+            results.push((delivery, result));
             done = under_way.next().now_or_never().flatten();
         }
-        store.commit_each(plans).await?;
+        store.outbox().release(results).await?;
     }
 }
 
-/// A letter, and when it was leased.
-type Leased = (Letter, Millis);
+/// A delivery, and when it was leased.
+type Leased = (Delivery, Millis);
 
-/// The letters that are held. A session's go one after the other, so that a healthy receiver sees them in order.
+/// The deliveries that are held. A session's go one after the other, so that a healthy receiver sees them in order.
 #[derive(Default)]
 struct Queues {
-    /// For each session with a letter under way, those that wait behind it.
+    /// For each session with a delivery under way, those that wait behind it.
     waiting: HashMap<String, VecDeque<Leased>>,
     count: usize,
     bytes: usize,
 }
 
 impl Queues {
-    /// Gives the letter back if it can go at once.
-    fn add(&mut self, letter: Letter, now: Millis) -> Option<Leased> {
-        (self.count, self.bytes) = (self.count + 1, self.bytes + letter.event.len());
-        if let Some(queue) = self.waiting.get_mut(letter.handle()) {
-            queue.push_back((letter, now));
+    /// Gives the delivery back if it can go at once.
+    fn add(&mut self, delivery: Delivery, now: Millis) -> Option<Leased> {
+        (self.count, self.bytes) = (self.count + 1, self.bytes + delivery.event.len());
+        if let Some(queue) = self.waiting.get_mut(delivery.handle()) {
+            queue.push_back((delivery, now));
             return None;
         }
-        self.waiting.insert(letter.handle().to_owned(), VecDeque::new());
-        Some((letter, now))
+        self.waiting.insert(delivery.handle().to_owned(), VecDeque::new());
+        Some((delivery, now))
     }
 
-    /// Forgets a letter that was under way, and gives the one that waited for it.
-    fn remove(&mut self, letter: &Letter) -> Option<Leased> {
-        (self.count, self.bytes) = (self.count - 1, self.bytes - letter.event.len());
-        let next = self.waiting.get_mut(letter.handle())?.pop_front();
+    /// Forgets a delivery that was under way, and gives the one that waited for it.
+    fn remove(&mut self, delivery: &Delivery) -> Option<Leased> {
+        (self.count, self.bytes) = (self.count - 1, self.bytes - delivery.event.len());
+        let next = self.waiting.get_mut(delivery.handle())?.pop_front();
         if next.is_none() {
-            self.waiting.remove(letter.handle());
+            self.waiting.remove(delivery.handle());
         }
         next
     }
 }
 
-/// The result is None for a letter that has waited so long that its lease might run out.
+/// The result is None for a delivery that has waited so long that its lease might run out.
 async fn attempt<H: Host>(
     store: &Store<H>,
     url: &Url,
-    (letter, leased): Leased,
+    (delivery, leased): Leased,
     end: Millis,
-) -> (Letter, Option<Result<(), String>>) {
+) -> (Delivery, Option<Result<(), String>>) {
     let is_late = time::now() >= end.min(leased + BUDGET).max(leased + SECOND);
-    let result = if is_late { None } else { Some(send(store, url, &letter).await) };
-    (letter, result)
+    let result = if is_late { None } else { Some(send(store, url, &delivery).await) };
+    (delivery, result)
 }
 
-async fn send<H: Host>(store: &Store<H>, url: &Url, letter: &Letter) -> Result<(), String> {
+async fn send<H: Host>(store: &Store<H>, url: &Url, delivery: &Delivery) -> Result<(), String> {
     let key = key(&store.config.variables.webhook_secret).map_err(|error| error.0)?;
     let timestamp = (time::now() / SECOND).to_string();
     let mut mac = Hmac::<Sha256>::new_from_slice(&key).map_err(|error| error.to_string())?;
-    mac.update(format!("{}.{timestamp}.", letter.id).as_bytes());
-    mac.update(&letter.event);
+    mac.update(format!("{}.{timestamp}.", delivery.id).as_bytes());
+    mac.update(&delivery.event);
     let signature = BASE64_STANDARD.encode(mac.finalize().into_bytes());
 
     let request = url
         .request(Method::POST)
         .header("content-type", "application/json")
-        .header("webhook-id", &letter.id)
+        .header("webhook-id", &delivery.id)
         .header("webhook-timestamp", timestamp)
         .header("webhook-signature", format!("v1,{signature}"))
-        .body(letter.event.clone());
+        .body(delivery.event.clone());
     match H::fetch(request.map_err(|error| error.to_string())?, store.config.events.webhook_timeout, None)
         .await
         .map(|answer| answer.status().as_u16())
@@ -159,19 +159,19 @@ async fn send<H: Host>(store: &Store<H>, url: &Url, letter: &Letter) -> Result<(
     }
 }
 
-/// None is a letter that there was no time to try.
-fn fate(letter: &Letter, result: Option<Result<(), String>>, retries: &[Millis]) -> Fate {
-    let (id, attempt) = (&letter.id, letter.attempts + 1);
-    match (result, retries.get(letter.attempts)) {
-        (None, _) => Fate::NotTried,
-        (Some(Ok(())), _) => Fate::Delivered,
+/// None is a delivery that there was no time to try.
+fn conclude(delivery: &Delivery, result: Option<Result<(), String>>, retries: &[Millis]) -> DeliveryResult {
+    let (id, attempt) = (&delivery.id, delivery.attempts + 1);
+    match (result, retries.get(delivery.attempts)) {
+        (None, _) => DeliveryResult::NotTried,
+        (Some(Ok(())), _) => DeliveryResult::Delivered,
         (Some(Err(cause)), Some(wait)) => {
             log::warn("webhook-failed", format_args!("event {id}, attempt {attempt}: {cause}"));
-            Fate::Retry(*wait, cause)
+            DeliveryResult::Retry(*wait, cause)
         }
         (Some(Err(cause)), None) => {
             log::error("webhook-given-up", format_args!("event {id}: {cause}"));
-            Fate::GivenUp(cause)
+            DeliveryResult::GivenUp(cause)
         }
     }
 }

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use crate::config::{Layout, StoreConfig, Topology};
 use crate::redis::hash_tag;
 use crate::session::SessionId;
-use crate::time::{MINUTE, Millis};
+use crate::time::{MINUTE, Millis, SECOND};
 
 /// The keys of one namespace and layout.
 pub struct Keys {
@@ -13,6 +13,7 @@ pub struct Keys {
     prefix: String,
     layout: Layout,
     database: u32,
+    /// Whether the keys lie in the slots of a cluster.
     pub(super) is_cluster: bool,
 }
 
@@ -113,7 +114,7 @@ impl Keys {
     // Ours, each in the slot of another key.
 
     /// A key of that kind in the slot of `key`.
-    pub fn beside(&self, kind: &str, key: &str) -> String {
+    pub(super) fn beside(&self, kind: &str, key: &str) -> String {
         // A hash tag in the namespace puts every key in one slot, and does not tell keys apart.
         let name = if self.prefix.contains('{') { key } else { hash_tag(key) };
         self.key(&["edge:", kind, ":{", name, "}"])
@@ -132,6 +133,11 @@ impl Keys {
     /// The change that a voucher stands for. Unlike the others, it may be in any slot.
     pub fn late_change(&self, voucher: &str) -> String {
         self.key(&["edge:late:", voucher])
+    }
+
+    /// The set of one second's receipts for plans whose home is that key. A key for each would wake the reaper.
+    pub fn receipts(&self, home: &str, now: Millis) -> String {
+        self.beside(&format!("receipts:{}", now / SECOND), if self.is_cluster { home } else { "" })
     }
 
     /// Something that replicas tell each other for a while. It may be in any slot too.

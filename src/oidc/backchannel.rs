@@ -19,8 +19,9 @@ const TOMBSTONE_TIME: Millis = 2 * MINUTE;
 const KEEP_TRYING: Millis = 25 * SECOND;
 
 /// Ends the sessions that the form's `logout_token` names. Providers don't call twice, so this goes on trying
-/// through a stall of Redis, also once the provider has stopped waiting.
-pub async fn log_out<H: Host>(store: &Store<H>, provider: &str, form: &[u8]) -> Result<(), Problem> {
+/// through a stall of Redis, also once the provider has stopped waiting. False if some may still live, which the
+/// sweep then ends.
+pub async fn log_out<H: Host>(store: &Store<H>, provider: &str, form: &[u8]) -> Result<bool, Problem> {
     let client = Client::new(store, provider)?;
     let token = form_urlencoded::parse(form).find(|(name, _)| name == "logout_token").unwrap_or_default().1;
     let give_up = time::now() + KEEP_TRYING;
@@ -35,7 +36,7 @@ pub async fn log_out<H: Host>(store: &Store<H>, provider: &str, form: &[u8]) -> 
 }
 
 impl<H: Host> Client<'_, H> {
-    async fn end_sessions(&self, token: &str) -> Result<(), Problem> {
+    async fn end_sessions(&self, token: &str) -> Result<bool, Problem> {
         let clients = [&self.provider.client_id].into_iter().chain(&self.provider.other_client_ids).map(String::as_str);
         let checked = self.verify(token, &clients.collect::<Vec<_>>()).await?.and_then(|claims| {
             ensure("events", claims["events"][EVENT].is_object())?;
@@ -52,20 +53,24 @@ impl<H: Host> Client<'_, H> {
 
         // It counts as used only once it has worked, so that the provider can try again after a failure.
         let used = Memo { kind: "logout", name: &id };
-        if self.store.memo(used).await?.is_some() {
+        if self.store.memos().get(used).await?.is_some() {
             return Err(Kind::BadRequest.because("the logout token has been used before"));
         }
+        let mut finished = true;
         for mark in &marks {
-            self.store.set_memo(tombstone(mark), &time::now().to_string(), TOMBSTONE_TIME).await?;
-            self.store.end_marked(mark).await?;
+            self.store.memos().set(tombstone(mark), "", TOMBSTONE_TIME).await?;
+            finished &= self.store.revocations().end_subject(mark).await?;
         }
-        Ok(self.store.set_memo(used, "", jwt::MAX_AGE + 2 * jwt::MAX_SKEW).await?)
+        self.store.memos().set(used, "", jwt::MAX_AGE + 2 * jwt::MAX_SKEW).await?;
+        Ok(finished)
     }
 
     /// Whether a logout for a session with these marks has come since then. It may have missed one that was just being made.
     pub async fn has_logged_out_since(&self, since: Millis, marks: &[String]) -> Result<bool, Problem> {
         for mark in marks {
-            if self.store.memo(tombstone(mark)).await?.and_then(|at| at.parse().ok()) >= Some(since) {
+            // Its age comes from Redis, since the replica that wrote it may have another time.
+            let left = self.store.memos().time_left(tombstone(mark)).await?;
+            if left.is_some_and(|left| time::now() - (TOMBSTONE_TIME - left) >= since) {
                 return Ok(true);
             }
         }

@@ -121,14 +121,15 @@ impl<'a, H: Host> Client<'a, H> {
     /// The document at that address, no older than `max_age`. With the usual age an older one will do if the provider is down.
     async fn cached(&self, url: &str, max_age: Millis) -> Result<Value, Problem> {
         let memo = Memo { kind: "provider", name: url };
-        let cached = self.store.memo(memo).await?.and_then(|text| self.keyring.open::<(Millis, Value)>(url, &text));
+        let cached =
+            self.store.memos().get(memo).await?.and_then(|text| self.keyring.open::<(Millis, Value)>(url, &text));
         if let Some((_, document)) = cached.as_ref().filter(|(at, _)| time::now() < at + max_age) {
             return Ok(document.clone());
         }
         match (get::<H>(url).await, cached) {
             (Ok(answer), _) => {
                 let sealed = self.keyring.seal(url, &(time::now(), answer.body()));
-                self.store.set_memo(memo, &sealed, DAY).await?;
+                self.store.memos().set(memo, &sealed, DAY).await?;
                 Ok(answer.into_body())
             }
             (Err(_), Some((_, document))) if max_age == USUAL_AGE => Ok(document),

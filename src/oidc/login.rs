@@ -156,7 +156,7 @@ impl<H: Host> Client<'_, H> {
     /// that the provider has accepted is remembered, so strangers can't fill Redis.
     async fn redeem(&self, attempt: &Attempt, code: &str, callback: &str) -> Result<Value, Problem> {
         let spent = Memo { kind: "state", name: &attempt.nonce() };
-        if !self.store.claim_memo(spent, Attempt::TIME).await? {
+        if !self.store.memos().claim(spent, Attempt::TIME).await? {
             return Err(Kind::BadLogin.because("this login has been finished already"));
         }
         let form = [
@@ -177,7 +177,7 @@ impl<H: Host> Client<'_, H> {
             },
             Err(problem) => problem,
         };
-        self.store.drop_memo(spent).await?;
+        self.store.memos().remove(spent).await?;
         Err(problem)
     }
 }

@@ -30,7 +30,7 @@ fn lock(session: &Session) -> Memo<'_> {
 /// login that could be had, or None if that has ended.
 pub async fn freshen<H: Host>(store: &Rc<Store<H>>, session: &Session, grant: &Grant, urgency: Urgency) -> Loaded {
     let mut task = None;
-    if store.claim_memo(lock(session), LEASE).await? {
+    if store.memos().lock(lock(session), LEASE).await? {
         let store = Rc::clone(store);
         let session = session.clone();
         let grant = grant.clone();
@@ -41,13 +41,13 @@ pub async fn freshen<H: Host>(store: &Rc<Store<H>>, session: &Session, grant: &G
         Urgency::NeedsToken => client::TIMEOUT + SECOND,
         Urgency::Overdue if task.is_some() => SHORT_WAIT,
         // Requests that come together wait together, and those that come while the provider hangs don't.
-        Urgency::Overdue => store.memo_time_left(lock(session)).await?.map_or(0, |left| SHORT_WAIT - (LEASE - left)),
+        Urgency::Overdue => store.memos().time_left(lock(session)).await?.map_or(0, |left| SHORT_WAIT - (LEASE - left)),
     };
     match task {
         Some(task) => drop(runtime::within::<H, _>(wait, task).await),
         None => await_unlock(store, session, time::now() + wait).await?,
     }
-    let latest = store.follow(session).await?.filter(|latest| latest.identity.is(&grant.user));
+    let latest = store.sessions().follow(session).await?.filter(|latest| latest.identity.is(&grant.user));
     // The session may have a new id by now, which this request must not learn.
     Ok(latest.map(|latest| {
         let mut seen = session.clone();
@@ -58,7 +58,7 @@ pub async fn freshen<H: Host>(store: &Rc<Store<H>>, session: &Session, grant: &G
 
 /// Checks the session's grant, unless another is doing so. For work that no request waits for.
 pub async fn check<H: Host>(store: &Store<H>, session: &Session, grant: &Grant) {
-    match store.claim_memo(lock(session), LEASE).await {
+    match store.memos().lock(lock(session), LEASE).await {
         Ok(true) => check_locked(store, session, grant).await,
         Ok(false) => {}
         Err(error) => error.log(),
@@ -66,7 +66,7 @@ pub async fn check<H: Host>(store: &Store<H>, session: &Session, grant: &Grant) 
 }
 
 async fn await_unlock<H: Host>(store: &Store<H>, session: &Session, deadline: Millis) -> Result<(), store::Error> {
-    while time::now() < deadline && store.memo(lock(session)).await?.is_some() {
+    while time::now() < deadline && store.memos().get(lock(session)).await?.is_some() {
         H::sleep(LOOK_EVERY).await;
     }
     Ok(())
@@ -75,13 +75,13 @@ async fn await_unlock<H: Host>(store: &Store<H>, session: &Session, deadline: Mi
 async fn check_locked<H: Host>(store: &Store<H>, session: &Session, grant: &Grant) {
     let work = async { Client::new(store, &grant.provider)?.check(session, grant).await };
     Box::pin(work).await.unwrap_or_else(|problem| problem.log());
-    store.drop_memo(lock(session)).await.unwrap_or_else(|error| error.log());
+    store.memos().remove(lock(session)).await.unwrap_or_else(|error| error.log());
 }
 
 impl<H: Host> Client<'_, H> {
     async fn check(&self, seen: &Session, due: &Grant) -> Result<(), Problem> {
         // Another may have made the check between this request's load and its lock.
-        let current = self.store.follow(seen).await?.filter(|current| current.grant().as_ref() == Some(due));
+        let current = self.store.sessions().follow(seen).await?.filter(|current| current.grant().as_ref() == Some(due));
         let (Some(session), Some(mut tokens)) = (current, self.tokens(due)) else {
             return Ok(());
         };
@@ -107,7 +107,7 @@ impl<H: Host> Client<'_, H> {
     async fn store_tokens(&self, session: &Session, old: &Grant, new: &Grant) -> Result<(), store::Error> {
         let give_up = time::now() + KEEP_TRYING;
         loop {
-            match self.store.replace_grant(session, old, new, None).await {
+            match self.store.sessions().replace_grant(session, old, new, None).await {
                 Err(_) if time::now() < give_up => H::sleep(5 * LOOK_EVERY).await,
                 outcome => return outcome,
             }
@@ -134,7 +134,7 @@ impl<H: Host> Client<'_, H> {
                         return self.renew_login(session, &grant, &grant, &[]).await;
                     }
                 }
-                Ok(self.store.replace_grant(session, &grant, &grant, None).await?)
+                Ok(self.store.sessions().replace_grant(session, &grant, &grant, None).await?)
             }
         }
     }
@@ -147,7 +147,7 @@ impl<H: Host> Client<'_, H> {
         new: &Grant,
         roles: &[String],
     ) -> Result<(), Problem> {
-        match self.store.replace_grant(session, old, new, Some(roles)).await {
+        match self.store.sessions().replace_grant(session, old, new, Some(roles)).await {
             Err(store::Error::Refused(why)) => self.end_login(session, old, &why.to_string()).await,
             outcome => Ok(outcome?),
         }
@@ -158,7 +158,7 @@ impl<H: Host> Client<'_, H> {
         problem.log();
         let mut failed = grant.clone();
         failed.fail(self.provider, time::now());
-        Ok(self.store.replace_grant(session, grant, &failed, None).await?)
+        Ok(self.store.sessions().replace_grant(session, grant, &failed, None).await?)
     }
 
     /// Starts `max_unchecked` for a login that was never rechecked, and that only a page request could have checked.
@@ -166,16 +166,16 @@ impl<H: Host> Client<'_, H> {
         if grant.confirmed_at.is_none() {
             let mut started = grant.clone();
             started.start_unchecked_time(self.provider, time::now());
-            self.store.replace_grant(session, grant, &started, None).await?;
+            self.store.sessions().replace_grant(session, grant, &started, None).await?;
         }
         Ok(())
     }
 
     /// Ends the session, unless a new login has replaced the grant that the provider refused.
     pub async fn end_login(&self, session: &Session, refused: &Grant, why: &str) -> Result<(), Problem> {
-        if let Some(current) = self.store.holder_of(session, refused).await? {
+        if let Some(current) = self.store.sessions().holder_of(session, refused).await? {
             log::warn("login-ended", why);
-            self.store.end(current, Reason::Revoked).await?;
+            self.store.sessions().end(current, Reason::Revoked).await?;
         }
         Ok(())
     }

@@ -47,16 +47,15 @@ impl<H: Host> Ticket<'_, H> {
 
 impl<H: Host> Edge<H> {
     /// For each socket, whether these settings would let its handshake pass, with its session as it is now.
-    pub async fn readmit(&self, sockets: &mut [(Handshake, Option<Watch>)]) -> Result<Vec<bool>, store::Error> {
-        let known: Vec<_> = sockets.iter().filter_map(|(_, watch)| watch.as_ref().map(Watch::names)).collect();
-        let mut sessions = self.store.look_up(&known).await?.into_iter();
+    pub async fn readmit(&self, sockets: &mut [(Handshake, Option<Watch>)]) -> Vec<Result<bool, store::Error>> {
+        let sessions = self.sessions_of(sockets.iter().filter_map(|(_, watch)| watch.as_ref())).await;
         let verdict = |(handshake, watch): &mut (Handshake, Option<Watch>)| {
-            let session = watch.as_ref().and_then(|_| sessions.next().flatten());
-            let session_use = self.judge(handshake, session);
+            let found = watch.as_ref().and_then(|watch| sessions.get(watch.handle())).cloned().transpose()?.flatten();
+            let session_use = self.judge(handshake, found.as_deref().cloned());
             handshake.extends_session = session_use == Some(SessionUse::On);
-            session_use.is_some()
+            Ok(session_use.is_some())
         };
-        Ok(sockets.iter_mut().map(verdict).collect())
+        sockets.iter_mut().map(verdict).collect()
     }
 
     /// What the socket's route does with the session. None if it refuses the socket.

@@ -2,16 +2,15 @@
 //! no longer counts. Looking has its login checked with the provider as a request does, and extends the session only
 //! if the client has sent a message.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::Edge;
 use crate::host::Host;
 use crate::log;
 use crate::oidc::{Client, recheck};
-use crate::session::attribute::{DIGEST, TOUCHED};
 use crate::session::{Handle, Session, SessionId};
-use crate::store::{self, Store};
+use crate::store::{self, Summary};
 use crate::time::{self, Millis};
 
 /// How many sockets' sessions one thread rechecks or touches at once. The others get their turn at a later look.
@@ -52,46 +51,61 @@ impl Watch {
         }
     }
 
-    pub(super) fn names(&self) -> (SessionId, Handle) {
-        (self.id.clone(), self.handle.clone())
+    pub(super) fn handle(&self) -> &Handle {
+        &self.handle
     }
 }
 
 impl<H: Host> Edge<H> {
-    /// For each watch, whether its socket may stay open. A watch follows a change of id.
-    pub async fn review(&self, watches: &mut [Watch]) -> Result<Vec<bool>, store::Error> {
-        let known: Vec<_> = watches.iter().map(Watch::names).collect();
+    /// For each watch, whether its socket may stay open, or why that is not known. A watch follows a change of id.
+    pub async fn review(&self, watches: &mut [Watch]) -> Vec<Result<bool, store::Error>> {
+        let sessions = self.sessions_of(watches.iter()).await;
+        let state = |session: Summary| (Watch::of(&session), self.keep_checked(&session), session);
+        let states = sessions.into_iter().map(|(handle, found)| (handle, found.map(|found| found.map(state))));
+        let states: BTreeMap<_, _> = states.collect();
         let mut touched = BTreeSet::new();
-        let review = |(watch, session): (&mut Watch, Option<Session>)| {
-            let Some(session) = session else {
-                return false;
+        let review = |watch: &mut Watch| {
+            let (now, login_counts, session) = match states.get(&watch.handle) {
+                Some(Ok(Some(state))) => state,
+                Some(Err(error)) => return Err(error.clone()),
+                _ => return Ok(false),
             };
-            let now = Watch::of(&session);
-            watch.id = now.id;
-            watch.handle = now.handle;
+            watch.id.clone_from(&now.id);
+            watch.handle.clone_from(&now.handle);
             watch.idle_expiry = now.idle_expiry;
             let is_used = |sent| session.message_needs_touch(sent, time::now(), &self.config().session);
             let is_same_login = watch.login.is_none() || watch.login == now.login;
             if is_same_login && watch.last_message.is_some_and(is_used) && touched.insert(watch.handle.clone()) {
                 self.spawn_message_touch(watch.id.clone());
             }
-            watch.login.is_none() || (watch.login == now.login && self.keep_checked(session))
+            Ok(watch.login.is_none() || (watch.login == now.login && *login_counts))
         };
-        Ok(watches.iter_mut().zip(self.store.look_up(&known).await?).map(review).collect())
+        watches.iter_mut().map(review).collect()
+    }
+
+    /// The live sessions of these watches, by their handles. Each is looked at once, however many sockets it has.
+    pub(super) async fn sessions_of<'a>(
+        &self,
+        watches: impl Iterator<Item = &'a Watch>,
+    ) -> BTreeMap<Handle, Result<Option<Summary>, store::Error>> {
+        let ids: BTreeMap<_, _> = watches.map(|watch| (&watch.handle, &watch.id)).collect();
+        let known: Vec<_> = ids.into_iter().map(|(handle, id)| (id.clone(), handle.clone())).collect();
+        let sessions = self.store.sessions().summarize(&known).await;
+        known.into_iter().map(|(_, handle)| handle).zip(sessions).collect()
     }
 
     fn spawn_message_touch(&self, id: SessionId) {
         if Rc::strong_count(&self.socket_rechecks) <= MAX_RECHECKS {
             let (store, permit) = (Rc::clone(&self.store), Rc::clone(&self.socket_rechecks));
             H::spawn(async move {
-                touch_for_message(&store, &id).await.unwrap_or_else(|error| log::warn("touch-failed", error));
+                store.sessions().touch_for_message(&id).await.unwrap_or_else(|error| log::warn("touch-failed", error));
                 drop(permit);
             });
         }
     }
 
     /// Starts the recheck of a provider's login if that is due. False if the login no longer counts.
-    fn keep_checked(&self, session: Session) -> bool {
+    fn keep_checked(&self, session: &Summary) -> bool {
         let Some(grant) = session.grant() else {
             return true;
         };
@@ -103,6 +117,7 @@ impl<H: Host> Edge<H> {
         if is_due && Rc::strong_count(&self.socket_rechecks) <= MAX_RECHECKS {
             let store = Rc::clone(&self.store);
             let permit = Rc::clone(&self.socket_rechecks);
+            let session = session.clone();
             H::spawn(async move {
                 recheck::check(&store, &session, &grant).await;
                 drop(permit);
@@ -110,18 +125,4 @@ impl<H: Host> Edge<H> {
         }
         counts
     }
-}
-
-/// If another write gets there first, the next look tries again.
-async fn touch_for_message<H: Host>(store: &Store<H>, id: &SessionId) -> Result<(), store::Error> {
-    let Some(session) = store.load(std::slice::from_ref(id), None).await? else {
-        return Ok(());
-    };
-    let (planner, mut next) = (store.planner(), session.clone());
-    next.touch_for_message(planner.now);
-    let mut plan = planner.change(&session, &mut next);
-    planner.require(&mut plan, &session, TOUCHED);
-    planner.require(&mut plan, &session, DIGEST);
-    store.commit(plan).await?;
-    Ok(())
 }

@@ -1,16 +1,25 @@
 //! Routes by slot and follows `MOVED` and `ASK`, which a bare connection leaves to its caller.
+//!
+//! A master that fails costs only the calls for its own slots. Those learn the map again, from other nodes, until a
+//! replica has taken over.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crc::{CRC_16_XMODEM, Crc};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 
 use super::{Answer, Driver, Error, Redis, Value, node};
 use crate::args;
 use crate::config::RedisUrl;
+use crate::runtime::within;
 use crate::time::Millis;
 
 /// The pause while a slot's keys are split between two nodes.
 const PAUSE: Millis = 15;
+/// How long a node has to tell the map before the next is asked as well.
+const ASK_NEXT_AFTER: Millis = 50;
 
 /// Which of a cluster's 16,384 slots holds the key.
 pub fn slot(key: &str) -> u16 {
@@ -32,7 +41,21 @@ pub(super) struct Slots {
     /// Replicas too: after a failover they may be all that can tell the new map.
     members: Vec<String>,
     /// The next call learns the map again.
-    pub stale: bool,
+    stale: bool,
+    /// The URLs of the nodes whose last call got no answer.
+    silent: BTreeSet<String>,
+}
+
+/// A call to a node. If it is dropped unanswered, the node counts as silent.
+struct Unanswered<'a> {
+    slots: &'a RefCell<Slots>,
+    url: Option<&'a str>,
+}
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        self.slots.borrow_mut().silent.extend(self.url.map(str::to_owned));
+    }
 }
 
 impl Slots {
@@ -75,19 +98,21 @@ impl<H: Driver> Redis<H> {
     /// Ends by the caller's time limit.
     pub(super) async fn call_slot(&self, key: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
         loop {
-            self.learn_slots().await?;
-            let owner = self.slots.borrow().owner(slot(key)).ok_or(Error::TryAgain);
-            let asked = owner.map(|node| self.config.url.at(&node));
+            let owner = || self.slots.borrow().owner(slot(key)).map(|node| self.config.url.at(&node));
+            if self.slots.borrow().stale || owner().is_none_or(|url| self.slots.borrow().silent.contains(&url)) {
+                self.learn_slots().await?;
+            }
+            let asked = owner().ok_or(Error::TryAgain);
             let mut answer = match &asked {
-                Ok(url) => self.pool.send(url, command, arguments).await,
+                Ok(url) => self.send_to_node(url, command, arguments).await,
                 Err(error) => Err(error.clone()),
             };
             if let (Err(Error::Redirect { node: to, for_good }), Ok(asked)) = (&answer, &asked) {
                 let (host, port) = to.rsplit_once(':').unwrap_or_default();
                 let url = self.config.url.at(&self.node_named(host, port, asked));
                 answer = if *for_good {
-                    self.forget_topology();
-                    self.pool.send(&url, command, arguments).await
+                    self.slots.borrow_mut().stale = true;
+                    self.send_to_node(&url, command, arguments).await
                 } else {
                     // ASKING holds for the next command only, so the connection can't be shared.
                     let connection = H::open(&url).await?;
@@ -97,7 +122,7 @@ impl<H: Driver> Redis<H> {
             }
             match answer {
                 Err(Error::TryAgain | Error::Redirect { .. }) => {
-                    self.forget_topology();
+                    self.slots.borrow_mut().stale = true;
                     H::sleep(PAUSE).await;
                 }
                 answer => return answer,
@@ -105,8 +130,17 @@ impl<H: Driver> Redis<H> {
         }
     }
 
+    async fn send_to_node(&self, url: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
+        let mut call = Unanswered { slots: &self.slots, url: Some(url) };
+        let answer = self.pool.send(url, command, arguments).await;
+        if !matches!(answer, Err(Error::Broken(_) | Error::Timeout | Error::ReadOnly)) {
+            call.url = None;
+            self.slots.borrow_mut().silent.remove(url);
+        }
+        answer
+    }
+
     pub(super) async fn cluster_masters(&self) -> Result<Vec<String>, Error> {
-        self.forget_topology();
         self.learn_slots().await?;
         let masters: BTreeSet<_> = self.slots.borrow().owners.values().map(|(_, master)| master.clone()).collect();
         Ok(masters.into_iter().collect())
@@ -124,20 +158,32 @@ impl<H: Driver> Redis<H> {
         on_its_host.unwrap_or_else(|| node(host, port))
     }
 
+    /// Takes the map from the first node that tells it. Silent nodes are asked last.
     async fn learn_slots(&self) -> Result<(), Error> {
-        let urls: Vec<_> = {
-            let (slots, url) = (self.slots.borrow(), &self.config.url);
-            if !slots.stale && !slots.owners.is_empty() {
-                return Ok(());
-            }
-            let members = slots.members.iter().map(|member| url.at(member));
-            let seeds = [url.at(&url.node)].into_iter().chain(self.configured_nodes());
-            seeds.chain(members).collect()
+        let url = &self.config.url;
+        let mut urls: Vec<_> = [url.at(&url.node)].into_iter().chain(self.configured_nodes()).collect();
+        urls.extend(self.slots.borrow().members.iter().map(|member| url.at(member)));
+        urls.sort_by_key(|url| self.slots.borrow().silent.contains(url));
+
+        let ask = async |url: &str| {
+            let reply = self.pool.send(url, "CLUSTER", &args!["NODES"]).await?;
+            Slots::parse(&reply, |host, port| self.node_named(host, port, url))
         };
-        let read =
-            async |asked: &str, reply: &[Value]| Slots::parse(reply, |host, port| self.node_named(host, port, asked));
-        let slots = self.ask_any(&urls, "CLUSTER", &args!["NODES"], read).await?;
-        self.slots.replace(slots);
-        Ok(())
+        let mut unasked = urls.iter();
+        let mut asked = FuturesUnordered::new();
+        let mut failure = Error::Timeout;
+        loop {
+            asked.extend(unasked.next().map(|url| ask(url)));
+            match within::<H, _>(ASK_NEXT_AFTER, asked.next()).await {
+                Some(Some(Ok(learned))) => {
+                    let mut slots = self.slots.borrow_mut();
+                    *slots = Slots { silent: std::mem::take(&mut slots.silent), ..learned };
+                    return Ok(());
+                }
+                Some(Some(Err(error))) => failure = error,
+                Some(None) => return Err(failure),
+                None => {}
+            }
+        }
     }
 }

@@ -15,6 +15,14 @@ pub enum Error {
     /// A write reached a replica.
     #[error("Redis is a read-only replica")]
     ReadOnly,
+    /// A write was refused because Redis has reached `maxmemory`.
+    #[error("Redis is out of memory")]
+    Full,
+    /// One script named keys in several slots.
+    #[error(
+        "Redis keeps its keys in shards: for Redis Cluster set store.topology = \"cluster\", and for a sharded Redis Enterprise or Redis Cloud put a hash tag in store.namespace, as in \"{{spring}}:session\""
+    )]
+    CrossSlot,
     /// `EVALSHA` named a script that must be sent again in full.
     #[error("Redis has lost the script")]
     NoScript,
@@ -35,6 +43,11 @@ impl Error {
         match code {
             "NOSCRIPT" => Self::NoScript,
             "READONLY" => Self::ReadOnly,
+            "OOM" => Self::Full,
+            "CROSSSLOT" => Self::CrossSlot,
+            // Before version 7, Redis wraps what a script's command answered.
+            _ if detail.contains("-OOM ") => Self::Full,
+            _ if detail.contains("-READONLY ") => Self::ReadOnly,
             "TRYAGAIN" | "CLUSTERDOWN" => Self::TryAgain,
             "MOVED" | "ASK" => Self::Redirect {
                 node: detail.rsplit(' ').next().unwrap_or_default().to_owned(),
@@ -51,7 +64,7 @@ impl Error {
 
     /// Whether Redis answered a write with a refusal, as it does when it is full or a replica.
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::ReadOnly | Self::Refused(_))
+        matches!(self, Self::ReadOnly | Self::Full | Self::CrossSlot | Self::Refused(_))
     }
 }
 

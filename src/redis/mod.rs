@@ -19,7 +19,6 @@ pub use self::error::Error;
 use self::pool::Pool;
 use crate::config::{StoreConfig, Topology};
 use crate::runtime::Runtime;
-use crate::time::Millis;
 use crate::trace;
 
 /// One item of a flattened reply.
@@ -90,7 +89,7 @@ pub struct Redis<H: Driver> {
     url: String,
     pool: Pool<H>,
     slots: RefCell<cluster::Slots>,
-    master: RefCell<Option<sentinel::Master>>,
+    sentinels: RefCell<sentinel::Knowledge>,
 }
 
 impl<H: Driver> Redis<H> {
@@ -98,7 +97,19 @@ impl<H: Driver> Redis<H> {
     pub fn new(config: StoreConfig) -> Self {
         let url = config.url.at(&config.url.node);
         let pool = Pool::new(config.timeout);
-        Self { config, url, pool, slots: RefCell::default(), master: RefCell::default() }
+        Self { config, url, pool, slots: RefCell::default(), sentinels: RefCell::default() }
+    }
+
+    /// Keys with the same answer can be named in one call.
+    pub fn slot_of(&self, key: &str) -> u16 {
+        if self.config.topology == Topology::Cluster { slot(key) } else { 0 }
+    }
+
+    /// Whether a plain read sees every write that has been answered. In a cluster's planned failover, the old master
+    /// goes on answering reads for a moment after the new one has begun to take writes. Scripts it holds back, and
+    /// then redirects.
+    pub fn plain_reads_are_current(&self) -> bool {
+        self.config.topology != Topology::Cluster
     }
 
     /// Sends a command to the node that holds `key`.
@@ -124,7 +135,7 @@ impl<H: Driver> Redis<H> {
         self.in_time(async {
             match self.config.topology {
                 Topology::Single => Ok(vec![self.config.url.node.clone()]),
-                Topology::Sentinel => Ok(vec![self.sentinels_master().await?.node]),
+                Topology::Sentinel => Ok(vec![self.ask_until_settled().await?.node]),
                 Topology::Cluster => self.cluster_masters().await,
             }
         })
@@ -136,7 +147,7 @@ impl<H: Driver> Redis<H> {
         let outcome = limited::<H, _>(self.config.timeout, work).await;
         trace::with(|trace| trace.at_redis.stop());
         if matches!(outcome, Err(Error::Timeout)) {
-            self.forget_topology();
+            self.forget_master();
         }
         outcome
     }
@@ -148,38 +159,13 @@ impl<H: Driver> Redis<H> {
             Topology::Cluster => self.call_slot(key, command, arguments).await,
         };
         if matches!(answer, Err(Error::Broken(_) | Error::ReadOnly)) {
-            self.forget_topology();
+            self.forget_master();
         }
         answer
     }
 
-    /// Asks each of several servers in turn, giving a silent one only its share of the time. `read` gets its URL too.
-    async fn ask_any<T>(
-        &self,
-        urls: &[String],
-        command: &str,
-        arguments: &[Vec<u8>],
-        read: impl AsyncFn(&str, &[Value]) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        let share = self.config.timeout / urls.len().clamp(1, 3) as Millis;
-        let mut failure = Error::Timeout;
-        for url in urls {
-            let ask = async { read(url, &self.pool.send(url, command, arguments).await?).await };
-            match limited::<H, _>(share, Box::pin(ask)).await {
-                Ok(value) => return Ok(value),
-                Err(error) => failure = error,
-            }
-        }
-        Err(failure)
-    }
-
     fn configured_nodes(&self) -> impl Iterator<Item = String> {
         self.config.nodes.iter().map(|url| url.at(&url.node))
-    }
-
-    fn forget_topology(&self) {
-        self.slots.borrow_mut().stale = true;
-        self.master.take();
     }
 }
 

@@ -8,6 +8,8 @@
 //! - A connection is replaced when it breaks, or when a call on it times out after it has been
 //!   silent for half of `store.timeout`. A timeout alone proves nothing: the call's time may have
 //!   gone on the opening, or on another server.
+//! - One that leads to a replica is replaced too, since the name may have moved on to the new master, but not
+//!   before it is a second old.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -26,6 +28,8 @@ use crate::time::Millis;
 const TIMEOUTS_FOR_OPENING: Millis = 4;
 /// The longest pause between two looks at an opening that another request started.
 const LONGEST_PAUSE: Millis = 32;
+/// The least time between two connections to a server that says it is a replica.
+const REPLICA_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Pool<H: Driver> {
     timeout: Millis,
@@ -40,10 +44,14 @@ impl<H: Driver> Pool<H> {
     /// Sends one command, once. The caller sets the time limit, and drops the future to give up.
     pub async fn send(&self, url: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
         let shared = self.get(url).await;
-        let (connection, _) = shared.opened().await?;
+        let (connection, opened_at) = shared.opened().await?;
         let call = Call::start(&shared.health, self.timeout);
         let answer = H::execute(connection, command, arguments).await;
-        call.finish(&answer);
+        call.finish(match answer {
+            Err(Error::Broken(_)) => true,
+            Err(Error::ReadOnly) => opened_at.elapsed() >= REPLICA_PAUSE,
+            _ => false,
+        });
         answer
     }
 
@@ -128,9 +136,9 @@ impl<'a> Call<'a> {
         Self { health, longest_silence: Duration::from_millis(timeout.unsigned_abs() / 2) }
     }
 
-    fn finish(self, answer: &Answer) {
+    fn finish(self, spoils: bool) {
         self.health.silent_since.set(None);
-        if matches!(answer, Err(Error::Broken(_) | Error::ReadOnly)) {
+        if spoils {
             self.health.is_spoilt.set(true);
         }
     }

@@ -1,63 +1,195 @@
-//! Finds the master through Sentinel. A former master can go on taking writes, which are then lost.
-//! So the sentinels are asked again:
+//! Finds the master through Sentinel, and believes its answers only while it is sure to be the master.
 //!
-//! - after any failure;
-//! - every few seconds, in case the master was cut off from them;
-//! - after each new connection, since a master that died comes back believing that it still is one.
+//! In a failover the old master goes on answering for seconds after its replica has been promoted, and what it takes
+//! then is lost. But a sentinel shows that it has begun a failover at least 100 ms before it promotes anything. So a
+//! reply counts only if, at most [`LEASE`] before it or any time after it, the sentinels were asked, all named that
+//! master, and none had begun a failover. Otherwise the call is sent again once the failover is over.
+//!
+//! After each new connection the server is asked for its role too, since a master that died comes back believing
+//! that it still is one.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
+
+use super::deadline::limited;
 use super::{Answer, Driver, Error, Redis, Value, node};
 use crate::args;
+use crate::time::Millis;
 
-const TRUSTED_FOR: Duration = Duration::from_secs(5);
+const LEASE: Duration = Duration::from_millis(50);
+/// How long a sentinel that has failed is left out, so that it delays few calls.
+const SILENT_FOR: Duration = Duration::from_secs(5);
+/// The pause between two questions while a failover is under way.
+const PAUSE: Millis = 25;
 
-/// What the sentinels last said.
+/// What is known from the sentinels.
+#[derive(Default)]
+pub(super) struct Knowledge {
+    master: Option<Master>,
+    /// By its URL, when a sentinel last failed or was last tried again.
+    silent: BTreeMap<String, Instant>,
+}
+
+/// The master that the sentinels last agreed on.
 #[derive(Clone)]
 pub(super) struct Master {
     pub node: String,
     asked_at: Instant,
+    /// When the server itself last said that it is a master.
+    role_asked_at: Instant,
+}
+
+/// What one sentinel says.
+struct View {
+    node: String,
+    /// Rises with each failover.
+    epoch: i64,
+    /// It has begun to replace that master, and has not named the next yet.
+    is_failing_over: bool,
 }
 
 impl<H: Driver> Redis<H> {
     /// Ends by the caller's time limit.
     pub(super) async fn call_master(&self, command: &str, arguments: &[Vec<u8>]) -> Answer {
-        let mut master = self.sentinels_master().await?;
         loop {
-            let url = self.config.url.at(&master.node);
-            if self.pool.opened_at(&url).await? <= master.asked_at {
-                return self.pool.send(&url, command, arguments).await;
-            }
-            master = self.ask_sentinels().await?;
-        }
-    }
-
-    pub(super) async fn sentinels_master(&self) -> Result<Master, Error> {
-        let known = self.master.borrow().clone();
-        match known.filter(|master| master.asked_at.elapsed() < TRUSTED_FOR) {
-            Some(master) => Ok(master),
-            None => self.ask_sentinels().await,
-        }
-    }
-
-    async fn ask_sentinels(&self) -> Result<Master, Error> {
-        let (sentinels, asked_at) = (Vec::from_iter(self.configured_nodes()), Instant::now());
-        let question = args!["get-master-addr-by-name", self.config.sentinel_master];
-        let read = async |_: &str, reply: &[Value]| {
-            let [host, port] = reply else {
-                return Err(Error::Refused("no sentinel knows store.sentinel_master".into()));
+            let master = match self.known_master() {
+                Some(master) => master,
+                None => self.ask_until_settled().await?,
             };
-            // A sentinel may be behind the times, so the server is asked too, unless its ACL forbids that.
-            let master = node(host.text(), port.text());
-            match self.pool.send(&self.config.url.at(&master), "ROLE", &[]).await {
-                Ok(role) if role.first().is_some_and(|role| role.text() == "master") => Ok(master),
-                Ok(_) => Err(Error::ReadOnly),
-                Err(Error::Refused(_)) => Ok(master),
-                Err(error) => Err(error),
+            let url = self.config.url.at(&master.node);
+            if self.pool.opened_at(&url).await? > master.role_asked_at {
+                self.forget_master();
+                continue;
             }
+            let reply = self.pool.send(&url, command, arguments).await?;
+            let current = match self.known_master() {
+                Some(known) if known.asked_at.elapsed() < LEASE => Some(known),
+                _ => Box::pin(self.ask_sentinels()).await?,
+            };
+            if current.is_some_and(|current| current.node == master.node) {
+                return Ok(reply);
+            }
+        }
+    }
+
+    /// Ends by the caller's time limit.
+    pub(super) async fn ask_until_settled(&self) -> Result<Master, Error> {
+        loop {
+            match Box::pin(self.ask_sentinels()).await? {
+                Some(master) => return Ok(master),
+                None => H::sleep(PAUSE).await,
+            }
+        }
+    }
+
+    pub(super) fn forget_master(&self) {
+        self.sentinels.borrow_mut().master = None;
+    }
+
+    fn known_master(&self) -> Option<Master> {
+        self.sentinels.borrow().master.clone()
+    }
+
+    /// None while a failover is under way.
+    async fn ask_sentinels(&self) -> Result<Option<Master>, Error> {
+        let asked_at = Instant::now();
+        let views = self.views().await?;
+        let latest = views.iter().map(|view| view.epoch).max();
+        let mut failure = Error::ReadOnly;
+        for view in views.iter().filter(|view| Some(view.epoch) == latest) {
+            let role_asked_at = match self.known_master() {
+                Some(known) if known.node == view.node => known.role_asked_at,
+                _ => match self.ensure_master(&view.node).await {
+                    Ok(()) => asked_at,
+                    Err(error) => {
+                        failure = error;
+                        continue;
+                    }
+                },
+            };
+            let is_failing_over = views.iter().any(|other| other.is_failing_over && other.node == view.node);
+            let master = (!is_failing_over).then(|| Master { node: view.node.clone(), asked_at, role_asked_at });
+            self.sentinels.borrow_mut().master.clone_from(&master);
+            return Ok(master);
+        }
+        self.forget_master();
+        Err(failure)
+    }
+
+    /// A sentinel may be behind the times, so the server is asked too, unless its ACL forbids that.
+    async fn ensure_master(&self, node: &str) -> Result<(), Error> {
+        let url = self.config.url.at(node);
+        match limited::<H, _>(self.share_of_timeout(), self.pool.send(&url, "ROLE", &[])).await {
+            Ok(role) if role.first().is_some_and(|role| role.text() == "master") => Ok(()),
+            Ok(_) => Err(Error::ReadOnly),
+            Err(Error::Refused(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Only the sentinel that leads a failover knows of it, so all are asked.
+    async fn views(&self) -> Result<Vec<View>, Error> {
+        let mut urls: Vec<_> = self.configured_nodes().filter(|url| self.may_ask(url)).collect();
+        if urls.is_empty() {
+            urls.extend(self.configured_nodes());
+        }
+        let answers = join_all(urls.iter().map(|url| limited::<H, _>(self.share_of_timeout(), self.view(url)))).await;
+        let mut views = Vec::new();
+        let mut failure = Error::Timeout;
+        for (url, answer) in urls.into_iter().zip(answers) {
+            let silent = &mut self.sentinels.borrow_mut().silent;
+            match answer {
+                Ok(view) => {
+                    silent.remove(&url);
+                    views.push(view);
+                }
+                Err(error) => {
+                    silent.insert(url, Instant::now());
+                    failure = error;
+                }
+            }
+        }
+        if views.is_empty() { Err(failure) } else { Ok(views) }
+    }
+
+    /// Lets one call at a time try a silent sentinel again.
+    fn may_ask(&self, url: &str) -> bool {
+        match self.sentinels.borrow_mut().silent.get_mut(url) {
+            Some(since) if since.elapsed() < SILENT_FOR => false,
+            Some(since) => {
+                *since = Instant::now();
+                true
+            }
+            None => true,
+        }
+    }
+
+    async fn view(&self, url: &str) -> Result<View, Error> {
+        let ask = async |question| self.pool.send(url, "SENTINEL", &args![question, self.config.sentinel_master]).await;
+        let state = match ask("master").await {
+            // An ACL may allow only the question below.
+            Err(Error::Refused(_)) => Vec::new(),
+            answer => answer?,
         };
-        let master = Master { node: self.ask_any(&sentinels, "SENTINEL", &question, read).await?, asked_at };
-        self.master.replace(Some(master.clone()));
-        Ok(master)
+        let field = |name| state.as_chunks().0.iter().find(|[key, _]| key.text() == name).map(|[_, value]| value);
+        let epoch = field("config-epoch").and_then(Value::int).unwrap_or(0);
+        let step = field("failover-state").map(Value::text);
+        // In the last two steps the new master is ready, but only the other question names it.
+        if let (Some(host), Some(port)) = (field("ip"), field("port"))
+            && !matches!(step, Some("reconf_slaves" | "update_config"))
+        {
+            return Ok(View { node: node(host.text(), port.text()), epoch, is_failing_over: step.is_some() });
+        }
+        match &ask("get-master-addr-by-name").await?[..] {
+            [host, port] => Ok(View { node: node(host.text(), port.text()), epoch, is_failing_over: false }),
+            _ => Err(Error::Refused("no sentinel knows store.sentinel_master".into())),
+        }
+    }
+
+    /// A silent server gets only a part of a call's time.
+    fn share_of_timeout(&self) -> Millis {
+        self.config.timeout / 3
     }
 }

@@ -47,6 +47,23 @@ pub fn principal_field(layout: Layout) -> &'static str {
     if layout == Layout::ReactiveIndexed { REACTIVE_PRINCIPAL } else { PRINCIPAL }
 }
 
+/// The fields that tell whether a session lives, and who is logged in.
+pub fn summary_fields(layout: Layout) -> [&'static str; 11] {
+    [
+        CREATED,
+        ACCESSED,
+        INTERVAL,
+        TOUCHED,
+        REQUESTED,
+        HANDLE,
+        LOGIN,
+        GRANT,
+        SECURITY_CONTEXT,
+        MARKED_EXPIRED,
+        principal_field(layout),
+    ]
+}
+
 /// The hash field of an attribute.
 pub fn field(name: &str) -> String {
     [PREFIX, name].concat()

@@ -52,7 +52,7 @@ pub struct Handle(String);
 
 impl Handle {
     /// A digest, so that edges which meet a Spring session at the same moment agree on its handle.
-    /// One that is made `for_cluster` has its first bit set, and so has a [`Self::lot`].
+    /// One that is made `for_cluster` has its first bit set, and so has a [`Self::shard_byte`].
     pub fn derive(id: &SessionId, created: Millis, spent: Option<&Handle>, for_cluster: bool) -> Self {
         let created = if for_cluster { created | FOR_CLUSTER } else { created };
         let digest = Sha256::new()
@@ -75,8 +75,11 @@ impl Handle {
     }
 
     /// A random byte, which chooses the session's shard of the ledger. Other handles all share one.
-    pub fn lot(&self) -> Option<u8> {
-        if self.0.as_str() >= "8" { u8::from_str_radix(self.0.get(30..)?, 16).ok() } else { None }
+    pub fn shard_byte(&self) -> Option<u8> {
+        if self.0.as_str() < "8" {
+            return None;
+        }
+        u8::from_str_radix(self.0.get(30..)?, 16).ok()
     }
 
     /// The digits, which may be logged.

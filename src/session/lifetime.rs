@@ -69,11 +69,20 @@ impl Session {
         [idle, self.absolute_expiry(config)].into_iter().flatten().min()
     }
 
+    /// Whether someone has ended the session, which makes it dead on any clock.
+    pub fn was_ended(&self) -> bool {
+        let mark = self.bytes(MARKED_EXPIRED).map(|bytes| self.encoding_of(bytes).decode(bytes));
+        self.interval == 0 || mark == Some(Ok(true.into()))
+    }
+
+    /// Whether this may be the dead hash that a change of id leaves behind.
+    pub fn is_tombstone(&self) -> bool {
+        !self.is_adopted && self.interval == 0
+    }
+
     /// Why the session is over, if it is.
     pub fn ending(&self, now: Millis, config: &SessionConfig) -> Option<Reason> {
-        let mark = self.bytes(MARKED_EXPIRED).map(|bytes| self.encoding_of(bytes).decode(bytes));
-        // An interval of zero is dead on any clock, also on one that runs behind Spring's.
-        if self.interval == 0 || mark == Some(Ok(true.into())) {
+        if self.was_ended() {
             return Some(Reason::External);
         }
         let expires = self.expires(config).filter(|expires| *expires <= now)?;

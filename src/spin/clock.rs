@@ -22,7 +22,7 @@ pub async fn run_shift(store: &Store<Spin>, message: &str) {
         return;
     }
     if events::run_schedule(store, now + SHIFT.max(store.config.events.sweep_interval.unwrap_or(0))).await {
-        while let Err(error) = store.wind_clock().await {
+        while let Err(error) = store.upkeep().publish_tick().await {
             error.log();
             Spin::sleep(5 * SECOND).await;
         }

@@ -117,7 +117,7 @@ pub async fn serve_reaper(message: &[u8]) {
             _ => return Ok(()),
         };
         let store = Store::<Spin>::new(Config::parse(store_variables().await?)?);
-        Ok::<_, Problem>(events::on_key_event(&store, event, message).await?)
+        Ok::<_, Problem>(store.upkeep().on_key_event(event, message).await?)
     };
     if let Err(problem) = work.await {
         problem.log();

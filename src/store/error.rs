@@ -4,12 +4,14 @@ use crate::session::decision::Refusal;
 use crate::{log, redis};
 
 /// The texts hold no id and no value, so they may be logged and shown.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Redis(#[from] redis::Error),
     #[error("other requests kept changing the session; try again")]
     Contended,
+    #[error("not all the sessions to revoke have ended yet; the sweep goes on with them")]
+    Unfinished,
     /// The rules do not allow the update, and nothing was stored.
     #[error(transparent)]
     Refused(#[from] Refusal),

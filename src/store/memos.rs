@@ -1,13 +1,18 @@
 //! Small texts that expire: how replicas, and instances that live for one request, share a cache or a lock.
 
-use super::{Error, Store};
+use super::Error;
 use crate::args;
-use crate::layout::plan::Command;
+use crate::layout::operation::Command;
 use crate::redis::{Driver, Value};
 use crate::time::{MINUTE, Millis};
 
 /// How long all replicas keep quiet about what one has logged.
 const QUIET_FOR: Millis = 10 * MINUTE;
+
+face! {
+    /// Caches and locks that all replicas share.
+    Memos, memos
+}
 
 /// Names one. The key has only a digest of `name`, which may therefore be any text.
 #[derive(Clone, Copy)]
@@ -16,44 +21,54 @@ pub struct Memo<'a> {
     pub name: &'a str,
 }
 
-impl<H: Driver> Store<H> {
-    fn on_memo(&self, command: &'static str, memo: Memo, arguments: Vec<Vec<u8>>) -> Command {
-        Command::new(command, &self.keys.memo(memo.kind, memo.name), arguments)
-    }
-
+impl<H: Driver> Memos<'_, H> {
     /// Its text, until it expires.
-    pub async fn memo(&self, memo: Memo<'_>) -> Result<Option<String>, Error> {
-        let reply = self.read_one(self.on_memo("GET", memo, args![])).await?;
+    pub async fn get(&self, memo: Memo<'_>) -> Result<Option<String>, Error> {
+        let reply = self.read_one(Command::new("GET", &self.key(memo), args![])).await?;
         Ok(reply.first().filter(|value| **value != Value::Nil).map(|value| value.text().to_owned()))
     }
 
-    /// Keeps the text for so long.
-    pub async fn set_memo(&self, memo: Memo<'_>, text: &str, kept: Millis) -> Result<(), Error> {
-        Ok(self.send(self.on_memo("SET", memo, args![text, "PX", kept.to_string()])).await.map(drop)?)
+    /// Keeps the text for `ttl`, on a full Redis too. So strangers must not be able to choose the name.
+    pub async fn set(&self, memo: Memo<'_>, text: &str, ttl: Millis) -> Result<(), Error> {
+        Ok(self.commit(self.planner().set_text(self.key(memo), text, ttl).essential()).await.map(drop)?)
     }
 
-    /// Makes it, to be kept for so long. False if another has.
-    pub async fn claim_memo(&self, memo: Memo<'_>, kept: Millis) -> Result<bool, Error> {
-        let own = uuid::Uuid::new_v4().simple().to_string();
-        let reply = self.send(self.on_memo("SET", memo, args![own, "NX", "PX", kept.to_string()])).await?;
-        // A call whose connection broke is sent again, and then finds its own claim.
-        Ok(reply != [Value::Nil] || self.memo(memo).await? == Some(own))
+    /// Makes it, to be kept for `ttl`. False if another has.
+    pub async fn claim(&self, memo: Memo<'_>, ttl: Millis) -> Result<bool, Error> {
+        self.claim_as(memo, ttl, false).await
+    }
+
+    /// As [`Self::claim`], on a full Redis too. So strangers must not be able to choose the name.
+    pub async fn lock(&self, memo: Memo<'_>, ttl: Millis) -> Result<bool, Error> {
+        self.claim_as(memo, ttl, true).await
     }
 
     /// How long it is still kept.
-    pub async fn memo_time_left(&self, memo: Memo<'_>) -> Result<Option<Millis>, Error> {
-        let reply = self.read_one(self.on_memo("PTTL", memo, args![])).await?;
+    pub async fn time_left(&self, memo: Memo<'_>) -> Result<Option<Millis>, Error> {
+        let reply = self.read_one(Command::new("PTTL", &self.key(memo), args![])).await?;
         Ok(reply.first().and_then(Value::int).filter(|left| *left >= 0))
+    }
+
+    /// Removes it.
+    pub async fn remove(&self, memo: Memo<'_>) -> Result<(), Error> {
+        Ok(self.send(Command::new("DEL", &self.key(memo), args![])).await.map(drop)?)
     }
 
     /// Whether no replica has logged this lately. Instances on Spin don't live long, so Redis remembers it.
     pub async fn is_first_to_say(&self, news: &str) -> bool {
         let memo = Memo { kind: "said", name: &format!("{} {news}", self.config.store.layout.name()) };
-        self.claim_memo(memo, QUIET_FOR).await.unwrap_or(false)
+        self.claim(memo, QUIET_FOR).await.unwrap_or(false)
     }
 
-    /// Removes it.
-    pub async fn drop_memo(&self, memo: Memo<'_>) -> Result<(), Error> {
-        Ok(self.send(self.on_memo("DEL", memo, args![])).await.map(drop)?)
+    async fn claim_as(&self, memo: Memo<'_>, ttl: Millis, is_essential: bool) -> Result<bool, Error> {
+        let own = uuid::Uuid::new_v4().simple().to_string();
+        let mut plan = self.planner().claim(self.key(memo), &own, ttl);
+        plan.is_essential = is_essential;
+        // A call whose reply was lost is sent again, and then finds its own claim.
+        Ok(!self.commit(plan).await?.skipped() || self.get(memo).await? == Some(own))
+    }
+
+    fn key(&self, memo: Memo) -> String {
+        self.keys.memo(memo.kind, memo.name)
     }
 }

@@ -1,71 +1,98 @@
-//! Sessions in Redis, by intent: load, touch, apply, end. There is no general save.
+//! Everything that the edge keeps in Redis. Nothing above this module sends a command, names a key or makes a plan.
 //!
-//! A load has three answers: found, absent, or failed. A write whose guard fails is planned again
-//! from a fresh load.
+//! Each kind of caller has a face of its own, such as [`Store::sessions`]. Behind the faces, `lookup` finds sessions and
+//! `executor` runs what [`crate::layout`] has planned. A write whose guard fails is planned again from a fresh load.
 
-mod apply;
-mod commit;
+/// Declares a face: a borrowed [`Store`] with the operations for one kind of caller.
+macro_rules! face {
+    ($(#[$doc:meta])* $name:ident, $accessor:ident) => {
+        $(#[$doc])*
+        pub struct $name<'a, H: crate::redis::Driver>(&'a crate::store::Store<H>);
+
+        impl<H: crate::redis::Driver> crate::store::Store<H> {
+            $(#[$doc])*
+            pub fn $accessor(&self) -> $name<'_, H> {
+                $name(self)
+            }
+        }
+
+        impl<H: crate::redis::Driver> std::ops::Deref for $name<'_, H> {
+            type Target = crate::store::Store<H>;
+
+            fn deref(&self) -> &Self::Target {
+                self.0
+            }
+        }
+    };
+}
+
 mod error;
-mod evidence;
-mod grants;
-mod ledger;
-mod load;
+mod events;
+mod executor;
+mod lookup;
 mod memos;
-mod migration;
-mod orders;
 mod outbox;
-mod read;
-mod script;
-mod search;
+mod revocations;
 mod servers;
-mod springs;
-mod streams;
-mod successor;
-mod sync;
+mod sessions;
+mod upkeep;
 mod users;
-mod vault;
 
-pub use self::apply::{Applied, Requester};
+use std::cell::Cell;
+
 pub use self::error::Error;
-pub use self::evidence::Sampled;
-pub use self::ledger::Figures;
-pub use self::load::{Entry, Loaded};
+pub use self::events::{Cursor, Stats};
+pub use self::lookup::{Loaded, Summary};
 pub use self::memos::Memo;
-pub use self::orders::Progress;
-pub use self::search::CALL_TIME;
-pub use self::streams::Cursor;
-pub use self::sync::{SyncOptions, Visit};
-pub use self::vault::LateChange;
-use crate::config::{Config, Topology};
+pub use self::revocations::Progress;
+pub use self::servers::{Eviction, Info, Sampled, has_key_events};
+pub use self::sessions::{Applied, LateChange, Requester, SyncOptions, Visit};
+pub use self::upkeep::KeyEvent;
+use crate::config::Config;
 use crate::layout::Planner;
 use crate::layout::keys::Keys;
+pub use crate::layout::ledger::outbox::{Delivery, DeliveryResult};
+use crate::layout::ledger::queries::Queries;
+pub use crate::layout::ledger::queries::{EVENT_TYPES, Stream};
+pub use crate::layout::ledger::{LoginAge, MEMORY_PARTS};
 use crate::redis::{Driver, Redis};
-use crate::time;
+use crate::time::{self, Millis, SECOND};
 
 /// How often a write is planned before it gives way to the others.
 const ATTEMPTS: i64 = 16;
+/// The least time between two attempts by this process to start the reaper's clock.
+const WAKE_PAUSE: Millis = SECOND;
 
-/// The sessions of one namespace. Nothing above this module sends a command or names a key.
+/// The sessions of one namespace.
 pub struct Store<H: Driver> {
     pub config: Config,
     keys: Keys,
     redis: Redis<H>,
+    woke_reaper_at: Cell<Millis>,
+    /// The migration is known to have finished, so no old key needs looking for.
+    is_migrated: Cell<bool>,
 }
 
 impl<H: Driver> Store<H> {
     /// Connects only when it is first used.
     pub fn new(config: Config) -> Self {
-        Self { keys: Keys::new(&config.store), redis: Redis::new(config.store.clone()), config }
+        Self {
+            keys: Keys::new(&config.store),
+            redis: Redis::new(config.store.clone()),
+            config,
+            woke_reaper_at: Cell::new(0),
+            is_migrated: Cell::new(false),
+        }
     }
 
-    /// Plans writes as of now. [`Self::commit`] and [`Self::commit_each`] run them.
-    pub fn planner(&self) -> Planner<'_> {
-        Planner::new(&self.config, &self.keys, time::now())
+    /// Plans writes as of now.
+    fn planner(&self) -> Planner<'_> {
+        let now = time::now();
+        Planner::new(&self.config, &self.keys, now, (now - self.woke_reaper_at.get()).abs() >= WAKE_PAUSE)
     }
 
-    /// Whether keys lie in different slots, so that a write takes several steps.
-    pub fn is_cluster(&self) -> bool {
-        self.config.store.topology == Topology::Cluster
+    fn ledger(&self) -> Queries<'_> {
+        Queries(&self.keys)
     }
 
     /// Spreads out writers that keep spoiling each other's guards.

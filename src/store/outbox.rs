@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Error, Store};
+use super::Error;
 use crate::layout::ledger::Shard;
-use crate::layout::ledger::outbox::{Letter, read_attempts};
+use crate::layout::ledger::outbox::{Delivery, DeliveryResult, read_attempts};
 use crate::layout::ledger::queries::{Schedule, Stream};
 use crate::redis::{Driver, Value};
 use crate::time::{self, Millis};
@@ -21,40 +21,47 @@ pub struct Waiting {
     next_attempt: Millis,
 }
 
-impl<H: Driver> Store<H> {
-    /// Claims letters that are due, up to a count and about a number of bytes, and tells whether more may
+face! {
+    /// The webhook's deliveries.
+    Outbox, outbox
+}
+
+impl<H: Driver> Outbox<'_, H> {
+    /// Claims deliveries that are due, up to a count and about a number of bytes, and tells whether more may
     /// be. Each is due again at `until`, should its holder die.
-    pub async fn lease_letters(
-        &self,
-        (count, bytes): (usize, usize),
-        until: Millis,
-    ) -> Result<(Vec<Letter>, bool), Error> {
+    pub async fn lease(&self, (count, bytes): (usize, usize), until: Millis) -> Result<(Vec<Delivery>, bool), Error> {
         const AT_ONCE: usize = 16;
-        let (now, mut letters, mut weight) = (time::now(), Vec::new(), 0);
-        for shard in self.shards_with_work(Schedule::Deliveries, now, 0).await? {
-            let waiting = self.scheduled(Schedule::Deliveries(shard), now, 0, count - letters.len()).await?;
+        let (now, mut deliveries, mut weight) = (time::now(), Vec::new(), 0);
+        for shard in self.upkeep().shards_with_work(Schedule::Deliveries, now, 0).await? {
+            let waiting = self.scheduled(Schedule::Deliveries(shard), now, 0, count - deliveries.len()).await?;
             for some in waiting.chunks(AT_ONCE) {
                 let some: Vec<_> = some.iter().map(|(id, due)| (String::from_utf8_lossy(id), *due)).collect();
                 let claims = some.iter().map(|(id, due)| self.planner().lease(shard, id, *due, until)).collect();
                 let won = some.iter().zip(self.commit_each(claims).await?).filter(|(_, outcome)| outcome.is_done());
                 let ids: Vec<_> = won.map(|((id, _), _)| id.to_string()).collect();
-                let replies = self.read(ids.iter().map(|id| self.ledger().letter(shard, id))).await?;
+                let replies = self.read(ids.iter().map(|id| self.ledger().delivery(shard, id))).await?;
                 for (id, reply) in ids.into_iter().zip(replies) {
                     let event: Vec<_> = reply.first().map(|event| event.text().into()).unwrap_or_default();
                     weight += event.len();
-                    letters.push(Letter {
+                    deliveries.push(Delivery {
                         shard,
                         id,
                         event,
                         attempts: read_attempts(reply.get(1).map_or("", Value::text)).0,
                     });
                 }
-                if letters.len() >= count || weight >= bytes {
-                    return Ok((letters, true));
+                if deliveries.len() >= count || weight >= bytes {
+                    return Ok((deliveries, true));
                 }
             }
         }
-        Ok((letters, false))
+        Ok((deliveries, false))
+    }
+
+    /// Ends these leases.
+    pub async fn release(&self, results: Vec<(Delivery, DeliveryResult)>) -> Result<(), Error> {
+        let plans = results.into_iter().map(|(delivery, result)| self.planner().release(&delivery, result));
+        Ok(self.commit_each(plans.collect()).await.map(drop)?)
     }
 
     async fn waiting_in(&self, shard: Shard, skip: usize, count: usize) -> Result<Vec<(String, Millis)>, Error> {
@@ -63,14 +70,14 @@ impl<H: Driver> Store<H> {
     }
 
     /// Up to `limit` deliveries, shard by shard and in each the soonest first, and where the next page
-    /// starts. A place is the number of a shard, and how many of its deliveries to skip.
+    /// starts. A position is the number of a shard, and how many of its deliveries to skip.
     pub async fn waiting(
         &self,
         (first, mut skip): (usize, usize),
         limit: usize,
     ) -> Result<(Vec<Waiting>, Option<(usize, usize)>), Error> {
         let mut page = Vec::new();
-        for (number, shard) in self.shards().enumerate().skip(first) {
+        for (number, shard) in self.keys.shards().enumerate().skip(first) {
             let room = limit - page.len();
             let mut found = self.waiting_in(shard, skip, room + 1).await?;
             let has_more = found.len() > room;
@@ -90,9 +97,9 @@ impl<H: Driver> Store<H> {
 
     /// Makes every waiting delivery due now, and puts back those that were given up on. Gives their
     /// number, and whether it got through all by `end`.
-    pub async fn retry_deliveries(&self, end: Millis) -> Result<(usize, bool), Error> {
+    pub async fn retry_all(&self, end: Millis) -> Result<(usize, bool), Error> {
         let (began, mut count) = (time::now(), 0);
-        for shard in self.shards() {
+        for shard in self.keys.shards() {
             // All are listed first: one that fails again meanwhile must not use up its attempts here.
             let mut ids = Vec::new();
             let mut skip = 0;
@@ -103,7 +110,7 @@ impl<H: Driver> Store<H> {
                 ids.extend(found.iter().filter(|(_, due)| *due > began).map(|(id, _)| id.clone()));
             }
             for some in ids.chunks(STEP.0) {
-                self.commit(self.planner().hasten(shard, some)).await?;
+                self.commit(self.planner().make_due(shard, some)).await?;
             }
             count += ids.len();
             loop {
@@ -130,7 +137,7 @@ impl<H: Driver> Store<H> {
     /// Forgets the deliveries that were given up on or dropped.
     pub async fn forget_failures(&self) -> Result<(), Error> {
         Ok(self
-            .commit_each(self.shards().map(|shard| self.planner().forget_failures(shard)).collect())
+            .commit_each(self.keys.shards().map(|shard| self.planner().forget_failures(shard)).collect())
             .await
             .map(drop)?)
     }

@@ -1,34 +1,74 @@
-//! A user's sessions: those in the ledger, and those that only Spring's principal index knows.
+//! Lists sessions, and keeps a user's within `max_per_user`.
 //!
-//! A user may have any number, so they are read a page at a time. Both lists are only hints: a
-//! session counts as the user's if its hash says so.
+//! A user has two lists: the ledger's, and Spring's principal index. Either may be of any length, so they are read
+//! a page at a time. Both are only hints: a session counts as the user's if its hash says so.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
 
-use super::{Entry, Error, Store};
-use crate::layout::plan::Command;
+use super::lookup::Entry;
+use super::{Error, Summary};
+use crate::layout::operation::Command;
 use crate::redis::{Driver, Value};
 use crate::session::{Handle, Reason, Session, SessionId, encoding};
 use crate::{args, time};
 
 /// How many sessions one step looks at.
 pub(super) const STEP: usize = 200;
-const ENDINGS_AT_ONCE: usize = 32;
+/// Sessions can be large, so only so many are read whole at a time.
+pub(super) const AT_ONCE: usize = 32;
+/// How many ids of Spring's index a list looks at, and for how many of them one command asks.
+const INDEX_SAMPLE: usize = 1000;
+const IDS_A_COMMAND: usize = 50;
 
-/// Some of a user's live sessions, with those whose login still lacks a required authority.
-pub(super) struct Claimed {
-    pub sessions: Vec<Session>,
-    /// False if the user may have more.
-    pub is_all: bool,
+face! {
+    /// The lists of sessions: everyone's, and each user's.
+    Users, users
 }
 
-impl<H: Driver> Store<H> {
-    /// The handles that the ledger lists under the user, from the newest down, starting after `cursor`.
+impl<H: Driver> Users<'_, H> {
+    /// Everyone's handles from the newest down, starting after `cursor`. Some may be of sessions that have ended.
+    pub async fn all_handles(&self, cursor: Option<&str>, count: usize) -> Result<Vec<Handle>, Error> {
+        self.handles(cursor, count).await
+    }
+
+    /// As [`Self::all_handles`], for one user. It first enters in the ledger those that only Spring has seen.
     pub async fn handles_of(&self, user: &str, cursor: Option<&str>, count: usize) -> Result<Vec<Handle>, Error> {
-        self.migrate_user(user).await?;
+        let mut handles = self.track_indexed(user, 3 * count).await?;
+        handles.retain(|handle| cursor.is_none_or(|cursor| handle.as_str() < cursor));
+        handles.extend(self.recorded_handles(user, cursor, count).await?);
+        handles.sort_unstable_by(|one, other| other.cmp(one));
+        handles.dedup();
+        handles.truncate(count);
+        Ok(handles)
+    }
+
+    /// What `describe` makes of each live session with one of these handles.
+    pub async fn describe<T>(
+        &self,
+        handles: &[Handle],
+        describe: impl Fn(&Session) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let mut described = Vec::new();
+        for handles in handles.chunks(AT_ONCE) {
+            let sessions = self.entries(handles).await?.into_iter().filter_map(Entry::into_session);
+            described.extend(sessions.filter(|session| self.is_live(session)).filter_map(|session| describe(&session)));
+        }
+        Ok(described)
+    }
+
+    /// The handles that the ledger lists under the user, from the newest down, starting after `cursor`.
+    pub(super) async fn recorded_handles(
+        &self,
+        user: &str,
+        cursor: Option<&str>,
+        count: usize,
+    ) -> Result<Vec<Handle>, Error> {
+        if !self.upkeep().is_migrated().await? {
+            self.upkeep().migrate_user(user).await?;
+        }
         let reply = self.read_one(self.ledger().handles_of(user, cursor, count)).await?;
         Ok(reply.iter().filter_map(|member| Handle::parse(member.text())).collect())
     }
@@ -59,63 +99,87 @@ impl<H: Driver> Store<H> {
         Ok((ids.iter().filter_map(|id| SessionId::parse(id)).collect(), is_all))
     }
 
-    /// Looks at up to `count` of each list.
-    pub(super) async fn claimed_by(&self, user: &str, count: usize) -> Result<Claimed, Error> {
-        let handles = self.handles_of(user, None, count).await?;
+    /// Enters in the ledger those of the user's sessions that only Spring has seen, and gives the handles of those
+    /// that it can't list under the user, since their principal has no name that it can read.
+    ///
+    /// It looks at `thorough` of the index's ids, and at further ones only if they lack a snapshot.
+    async fn track_indexed(&self, user: &str, thorough: usize) -> Result<Vec<Handle>, Error> {
+        let (mut ids, _) = self.indexed_ids(user, INDEX_SAMPLE).await?;
+        let further = ids.split_off(thorough.min(ids.len()));
+        let (groups, counts): (Vec<_>, Vec<_>) =
+            further.chunks(IDS_A_COMMAND).filter_map(|ids| Some((ids, self.ledger().count_snapshots(ids)?))).unzip();
+        for (group, count) in groups.into_iter().zip(self.read(counts).await?) {
+            if count != [Value::Int(group.len() as i64)] {
+                ids.extend_from_slice(group);
+            }
+        }
+
+        let summaries = self.summaries(&ids).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let live = summaries.into_iter().flatten().filter(|summary| self.is_live(summary));
+        let (mut tracked, untracked): (Vec<_>, Vec<_>) = live.partition(|summary| summary.is_tracked());
+        let sessions = self.sessions();
+        for summaries in untracked.chunks(AT_ONCE) {
+            let loads = summaries.iter().map(|summary| sessions.load(std::slice::from_ref(&summary.id), None));
+            for loaded in join_all(loads).await {
+                tracked.extend(loaded?.map(Summary));
+            }
+        }
+        let unnamed = tracked.iter().filter(|summary| summary.identity.user.is_none());
+        Ok(unnamed.map(|summary| summary.handle.clone()).collect())
+    }
+
+    /// Applies `max_per_user` after this session's login. A failure is only logged.
+    pub(super) async fn enforce_limit(&self, login: &Session) {
+        let (Some(user), Some(_)) = (&login.identity.user, self.config.session.max_per_user) else {
+            return;
+        };
+        let work = async {
+            match Box::pin(self.end_surplus(user, Some(&login.handle))).await? {
+                true => Ok(()),
+                false => self.revocations().leave_surplus_to_sweep(user).await,
+            }
+        };
+        work.await.unwrap_or_else(|error| error.log());
+    }
+
+    /// Ends some of the user's sessions past `max_per_user`. True if no more are.
+    ///
+    /// The newest login always stays, however busy the others are, and with it the most recently used. This runs after
+    /// each login has been stored, so the last of several parallel logins sees them all, and all agree on who stays.
+    /// Where another login seems to lie in the future, clocks differ, and this `login` counts as the newest.
+    pub(super) async fn end_surplus(&self, user: &str, login: Option<&Handle>) -> Result<bool, Error> {
+        let Some(limit) = self.config.session.max_per_user else {
+            return Ok(true);
+        };
+        let (mut sessions, is_all) = self.logins_of(user, limit + STEP).await?;
+        let clocks_differ = sessions.iter().any(|session| session.authenticated_at() > Some(time::now()));
+        let newness = |session: &&Session| {
+            (clocks_differ && login == Some(&session.handle), session.authenticated_at(), session.handle.clone())
+        };
+        let newest = sessions.iter().max_by_key(newness).map(|session| session.handle.clone());
+        sessions.sort_by_cached_key(|session| {
+            let is_newest = newest.as_ref() == Some(&session.handle);
+            Reverse((is_newest, session.accessed, session.authenticated_at(), session.handle.clone()))
+        });
+        let surplus = sessions.split_off(limit.min(sessions.len()));
+        let had_surplus = !surplus.is_empty();
+        let step = self.revocations().end_all(surplus, Reason::Evicted).await?;
+        Ok(!step.was_outrun && (is_all || !had_surplus))
+    }
+
+    /// The user's live logins among up to `count` of each list, and whether those are all.
+    async fn logins_of(&self, user: &str, count: usize) -> Result<(Vec<Session>, bool), Error> {
+        let handles = self.recorded_handles(user, None, count).await?;
         let (mut ids, is_all) = self.indexed_ids(user, count).await?;
         let mut sessions: Vec<_> =
             self.entries_of(user, &handles).await?.into_iter().filter_map(Entry::into_session).collect();
         let known: BTreeSet<_> = sessions.iter().map(|session| session.id.reveal()).collect();
         ids.retain(|id| !known.contains(id.reveal()));
         sessions.extend(self.hashes(&ids).await?.into_iter().filter_map(|hash| hash.ok()?));
-        sessions.retain(|session| session.identity.may_be(user) && self.is_live(session));
-        Ok(Claimed { sessions, is_all: is_all && handles.len() < count })
-    }
-
-    /// Enters in the ledger those of the user's sessions that only Spring has seen, and gives the
-    /// handles of those that it can't list under the user, since their principal has no name that it can
-    /// read. From an index of more than a thousand it takes a sample.
-    pub async fn track_sessions_of(&self, user: &str) -> Result<Vec<Handle>, Error> {
-        let mut unnamed = Vec::new();
-        for some in self.indexed_ids(user, 5 * STEP).await?.0.chunks(ENDINGS_AT_ONCE) {
-            let sessions = self.hashes(some).await?.into_iter().filter_map(|hash| hash.ok()?);
-            for tracked in join_all(sessions.map(|session| self.track_if_live(Some(session)))).await {
-                unnamed
-                    .extend(tracked?.filter(|session| session.identity.user.is_none()).map(|session| session.handle));
-            }
-        }
-        Ok(unnamed)
-    }
-
-    /// Ends the sessions, a few at a time, and counts those that had not ended by then.
-    pub(super) async fn end_all(&self, sessions: &[Session], reason: Reason) -> Result<usize, Error> {
-        let mut count = 0;
-        for some in sessions.chunks(ENDINGS_AT_ONCE) {
-            for ended in join_all(some.iter().map(|session| Box::pin(self.end(session.clone(), reason)))).await {
-                count += usize::from(ended?);
-            }
-        }
-        Ok(count)
-    }
-
-    /// Ends some of the user's sessions past `max_per_user`, the least recently used. True if no more are.
-    ///
-    /// It runs after each login has been stored, so the last of several parallel logins sees them all.
-    /// All agree on the order, and so on who stays, unless their clocks differ: where another session
-    /// was used in what is still the future here, the `login` is put first.
-    pub(super) async fn evict_some(&self, user: &str, login: Option<&Handle>) -> Result<bool, Error> {
-        let Some(limit) = self.config.session.max_per_user else {
-            return Ok(true);
-        };
-        let Claimed { mut sessions, is_all } = self.claimed_by(user, limit + STEP).await?;
-        sessions.retain(|session| session.identity.logged_in);
-        let clocks_differ = sessions.iter().any(|session| session.accessed > time::now());
-        sessions.sort_by_cached_key(|session| {
-            let is_spared = clocks_differ && login == Some(&session.handle);
-            Reverse((is_spared, session.accessed, session.authenticated_at(), session.handle.clone()))
-        });
-        let surplus = sessions.get(limit..).unwrap_or_default();
-        self.end_all(surplus, Reason::Evicted).await?;
-        Ok(is_all || surplus.is_empty())
+        sessions.retain(|session| session.identity.logged_in && session.identity.may_be(user) && self.is_live(session));
+        // A session that changed its id between the two lists is in both.
+        sessions.sort_by(|one, other| one.handle.cmp(&other.handle));
+        sessions.dedup_by(|one, other| one.handle == other.handle);
+        Ok((sessions, is_all && handles.len() < count))
     }
 }

@@ -56,8 +56,8 @@ fn a_session_that_someone_else_made_and_changed_is_told_of() {
         rig.put(id, "sessionAttr:cart", &encoding.encode(&json!([7])).unwrap());
         browser.update(json!({"set": {"b": 1}}));
         // The ledger hears of the cart beside that request, which on a busy machine takes over a second.
-        let snapshot = rig.key(&rig.keys(&format!("edge:snapshot:*{id}*"))[0]);
-        let has_cart = || String::from_utf8_lossy(&rig.redis.run::<Vec<u8>>("GET", &snapshot)).contains("cart");
+        let snapshot = rig.key(&rig.keys(&format!("edge:data:*{id}*"))[0]);
+        let has_cart = || rig.redis.run::<bool>("HEXISTS", (&snapshot, "sessionAttr:cart"));
         edge_support::eventually("the snapshot has the cart", has_cart);
         browser.update(json!({"timeout": 1}));
         let ending = rig.await_ending(&handles[0]);
@@ -106,4 +106,24 @@ fn the_stream_is_paged_in_either_order_and_capped() {
     }
     (0..300).for_each(|_| drop(Request::get("/").update(json!({"set": {"a": 1}})).send(rig.edge.port)));
     assert!((100..=200).contains(&rig.events().len()));
+}
+
+#[test]
+fn an_ending_has_what_each_write_set_and_not_what_one_removed() {
+    each_layout(Setup::new(""), |rig| {
+        let mut browser = rig.browser_with(json!({"set": {"kept": 1, "changed": 1, "removed": 1}}));
+        let handle = browser.handle();
+        browser.update(json!({"set": {"changed": 2}, "remove": ["removed"]}));
+        browser.update(json!({"login": {"user": "writer"}, "append": {"list": [1]}}));
+        browser.update(json!({"rotate": true}));
+        // Only the snapshot is left to tell of it.
+        rig.redis.run::<()>("PEXPIRE", (rig.key(&format!("sessions:{}", browser.id())), 20));
+        edge_support::eventually("the hash has gone", || rig.hash(&browser.id()).is_empty());
+        if let [due] = &rig.keys(&format!("{{edge*}}:session:{handle}"))[..] {
+            let shard = due.split(':').next().unwrap();
+            rig.redis.run::<()>("ZADD", (rig.key(&format!("{shard}:due")), "XX", now() - 1, &handle));
+        }
+        rig.admin("POST", "sweep");
+        assert_eq!(rig.await_ending(&handle)["data"], json!({"kept": 1, "changed": 2, "list": [1]}));
+    });
 }

@@ -26,8 +26,8 @@ fn lives(rig: &Rig, id: &str) -> bool {
     rig.hash(id).get("maxInactiveInterval").is_some_and(|bytes| encoding(rig).read_integer(bytes) != Some(0))
 }
 
-fn await_orders(rig: &Rig) {
-    rig.with_sweeps("no order is left", || (rig.admin("GET", "stats")["revocations_pending"] == 0).then_some(()));
+fn await_jobs(rig: &Rig) {
+    rig.with_sweeps("no job is left", || (rig.admin("GET", "stats")["revocations_pending"] == 0).then_some(()));
 }
 
 fn on_each_layout(settings: &str, test: impl Fn(&Rig) + Sync) {
@@ -45,7 +45,7 @@ fn a_users_logout_reaches_what_only_spring_has_seen() {
         let _ = [unseen(rig, "unseen", "alice"), unseen(rig, "other", "bob")];
         let reply = rig.admin("DELETE", "users/alice/sessions");
         assert!(reply == json!({"revoked": 2, "finished": true}) || reply["finished"] == false, "{reply}");
-        await_orders(rig);
+        await_jobs(rig);
         assert_eq!(["seen", "unseen", "other"].map(|id| lives(rig, id)), [false, false, true]);
         assert_eq!(rig.logged_in("alice").member("user"), "alice");
     });
@@ -60,7 +60,7 @@ fn revoke_all_ends_every_login_and_no_anonymous_session() {
         let (handle, _) = (own.handle(), unseen(rig, "unseen", "alice"));
         let reply = rig.admin("POST", "revoke-all");
         assert!(reply["revoked"].is_u64() && reply["finished"].is_boolean(), "{reply}");
-        await_orders(rig);
+        await_jobs(rig);
         assert_eq!([&own, &kept, &cart].map(|browser| browser.context().is_some()), [false, false, true]);
         assert!(!lives(rig, "unseen"));
         assert_eq!(rig.history(&handle), ["created", "login", "deleted/revoked"]);
@@ -68,12 +68,12 @@ fn revoke_all_ends_every_login_and_no_anonymous_session() {
 }
 
 #[test]
-fn an_order_that_waits_spares_later_logins_and_no_earlier_one() {
+fn a_job_of_format_2_spares_later_logins_and_no_earlier_one() {
     let rig = Setup::new("").form("plain", "jdk").without_reaper().start();
     let sly = rig.browser_with(json!({"set": {"a": 1}}));
     rig.put(&sly.id(), "sessionAttr:SPRING_SECURITY_CONTEXT", &security::write(encoding(&rig), "alice", &[]));
     let given = edge_support::now() + 1;
-    edge_support::eventually("the order's time has passed", || edge_support::now() > given);
+    edge_support::eventually("the job's time has passed", || edge_support::now() > given);
     // So it is when a call has run out of time.
     rig.redis.run::<()>("ZADD", (rig.key("{edge}:revocations"), given, "user:alice"));
 
@@ -81,25 +81,52 @@ fn an_order_that_waits_spares_later_logins_and_no_earlier_one() {
     rig.put(&sly.id(), "lastAccessedTime", &encoding(&rig).long(edge_support::now()));
     assert!(sly.member("authenticated_at").as_i64() > Some(given));
     let later = rig.logged_in("alice");
-    await_orders(&rig);
+    await_jobs(&rig);
     assert_eq!([sly.context().is_some(), later.context().is_some()], [false, true]);
 }
 
 #[test]
-fn a_sweep_leaves_an_order_to_the_call_that_is_counting() {
+fn a_sweep_leaves_only_an_operators_job_to_its_call_and_says_that_it_is_unfinished() {
     let rig = Setup::new("").form("plain", "jdk").without_reaper().start();
-    let browser = rig.logged_in("alice");
-    let sweep_with_order_of = |given: i64| {
-        for schedule in ["{edge}:backlog", "{edge}:revocations"] {
-            rig.redis.run::<()>("ZADD", (rig.key(schedule), given, "user:alice"));
-        }
-        rig.admin("POST", "sweep")["ended"].clone()
-    };
-    // However slow the machine, this one has only just been given.
-    assert_eq!(sweep_with_order_of(edge_support::now() + 600_000), 0);
-    sweep_with_order_of(edge_support::now());
-    await_orders(&rig);
-    assert_eq!(browser.context(), None);
+    let [alice, bob] = ["alice", "bob"].map(|user| rig.logged_in(user));
+    // So it is while an operator's call for alice is at work. The key has a digest of the job's text.
+    let lease = rig.key("edge:revoking:dabd1db8d35ab13106274f61f1bf9778");
+    rig.redis.run::<()>("SET", (&lease, ""));
+    for (queue, job) in [("backlog", "user:alice"), ("revocations", "user:alice"), ("backlog", "user:bob")] {
+        rig.redis.run::<()>("ZADD", (rig.key(&format!("{{edge}}:{queue}")), edge_support::now(), job));
+    }
+    let swept = rig.admin("POST", "sweep");
+    assert_eq!((&swept["ended"], &swept["finished"]), (&json!(1), &json!(false)));
+    assert_eq!([alice.context().is_some(), bob.context().is_some()], [true, false]);
+    rig.redis.run::<()>("DEL", lease);
+    await_jobs(&rig);
+    assert_eq!(alice.context(), None);
+}
+
+#[test]
+fn with_no_layout_in_the_settings_a_logout_reaches_springs_default_sessions() {
+    let mut rig = Setup::new("").without_reaper().start();
+    let config = rig.variables.get_mut("config").unwrap();
+    *config = config.replace("store.layout = 'indexed'\n", "");
+    rig.edge = rig.another_edge();
+    for (id, user) in [("a", "alice"), ("b", "bob"), ("c", "carol")] {
+        logged_in_by_spring(&rig, id, user, &[]);
+    }
+    let reply = rig.admin("DELETE", "users/alice/sessions");
+    assert!(reply == json!({"revoked": 1, "finished": true}) || reply["finished"] == false, "{reply}");
+    rig.logged_in("bob").update(json!({"revoke": "others"}));
+    await_jobs(&rig);
+    assert_eq!(["a", "b", "c"].map(|id| lives(&rig, id)), [false, false, true]);
+}
+
+#[test]
+fn an_index_is_not_relied_on_once_spring_is_seen_to_keep_none() {
+    let rig = Setup::new("").without_reaper().start();
+    assert_eq!(logged_in_by_spring(&rig, "seen", "bob", &[]).member("user"), "bob");
+    logged_in_by_spring(&rig, "unseen", "alice", &[]);
+    rig.admin("DELETE", "users/alice/sessions");
+    await_jobs(&rig);
+    assert_eq!(["seen", "unseen"].map(|id| lives(&rig, id)), [true, false]);
 }
 
 #[test]
@@ -111,19 +138,19 @@ fn logins_with_no_name_are_counted_and_end_once_the_edge_is_told_where_it_is() {
         "authorities":["java.util.ArrayList",[]],"principal":{"@class":"shop.Member","badge":"alice"}}}"#;
     rig.put("nameless", "sessionAttr:SPRING_SECURITY_CONTEXT", context.as_bytes());
     rig.admin("DELETE", "users/alice/sessions");
-    await_orders(&rig);
+    await_jobs(&rig);
     let reply = rig.admin("DELETE", "users/alice/sessions");
     assert_eq!([&reply["revoked"], &reply["unnamed"]], [0, 1]);
     assert!(reply["advice"].as_str().unwrap().contains("store.principal_field") && lives(&rig, "nameless"));
     assert!(
         rig.admin("GET", "doctor").to_string().contains("1 sampled logins have no name: set store.principal_field")
     );
-    await_orders(&rig);
+    await_jobs(&rig);
 
     rig.variables.get_mut("config").unwrap().insert_str(0, "store.principal_field = 'badge'\n");
     (rig.edge, rig.has_reaper) = (rig.another_edge(), false);
     rig.admin("DELETE", "users/alice/sessions");
-    await_orders(&rig);
+    await_jobs(&rig);
     assert!(!lives(&rig, "nameless"));
 }
 
@@ -150,14 +177,14 @@ fn a_user_with_more_sessions_than_one_step_takes_is_listed_capped_and_revoked() 
     own.update(json!({"revoke": [handles[239]]}));
     assert_eq!(listed(&rig).len(), 240);
     own.update(json!({"revoke": "others"}));
-    await_orders(&rig);
+    await_jobs(&rig);
     assert_eq!(listed(&rig), [own.handle()]);
 
     crowd(&rig);
     rig.variables.get_mut("config").unwrap().insert_str(0, "session.max_per_user = 1\n");
     rig.edge = rig.another_edge();
     let last = rig.logged_in("robot");
-    await_orders(&rig);
+    await_jobs(&rig);
     assert_eq!(listed(&rig), [last.handle()]);
 }
 

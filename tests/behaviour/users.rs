@@ -1,6 +1,8 @@
 //! A user's sessions: listed, revoked and limited.
 
-use edge_support::{Browser, Request, Rig, Setup, each_form, each_layout, in_parallel};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use edge_support::{Browser, Request, Rig, Setup, each_form, each_layout, each_own_form, in_parallel};
 use serde_json::{Value, json};
 
 fn listed(rig: &Rig, user: &str) -> Vec<Value> {
@@ -64,7 +66,7 @@ fn a_revoked_session_cannot_revoke_back() {
 #[test]
 fn an_operator_logs_a_user_out_everywhere() {
     // On rigs of its own, since another operator's search would end some of these and count them as its own.
-    each_layout(Setup::new("events.sweep_interval = '1s'"), |rig| {
+    each_own_form(Setup::new("events.sweep_interval = '1s'"), |rig| {
         let [first, second, other] = ["everywhere", "everywhere", "everywhere2"].map(|user| rig.logged_in(user));
         let held = first.hold_update(json!({"rotate": true}));
         assert_eq!(rig.admin("DELETE", "users/everywhere/sessions")["revoked"], 2);
@@ -100,4 +102,65 @@ fn the_limit_holds_under_parallel_logins() {
         assert_eq!(browsers.iter().filter(|browser| browser.context().is_some()).count(), 3);
         assert_eq!(rig.events().iter().filter(|event| event["reason"] == "evicted").count(), 9);
     });
+}
+
+#[test]
+fn a_login_is_never_evicted_for_a_device_that_is_busier() {
+    let rig = Setup::new("session.max_per_user = 1").start();
+    for _ in 0..20 {
+        let thief = rig.logged_in("robbed");
+        let has_logged_in = AtomicBool::new(false);
+        let owner = std::thread::scope(|threads| {
+            threads.spawn(|| {
+                while !has_logged_in.load(SeqCst) {
+                    thief.clone().try_update(json!({"increment": {"n": 1}}));
+                }
+            });
+            let owner = rig.logged_in("robbed");
+            has_logged_in.store(true, SeqCst);
+            owner
+        });
+        assert_eq!(alive([&thief, &owner]), [false, true]);
+    }
+}
+
+#[test]
+fn revoking_others_catches_sessions_that_keep_changing_their_ids() {
+    let rig = Setup::new("").start();
+    for _ in 0..4 {
+        let mut owner = rig.logged_in("hunted");
+        let start = std::sync::Barrier::new(9);
+        let has_revoked = AtomicBool::new(false);
+        std::thread::scope(|threads| {
+            let thieves = threads.spawn(|| {
+                in_parallel(8, |_| {
+                    let mut thief = rig.logged_in("hunted");
+                    start.wait();
+                    while !has_revoked.load(SeqCst) {
+                        thief.try_update(json!({"rotate": true}));
+                    }
+                    thief
+                })
+            });
+            start.wait();
+            let answer = owner.try_update(json!({"revoke": "others"}));
+            has_revoked.store(true, SeqCst);
+            answer.ok();
+            assert!(thieves.join().unwrap().iter().all(|thief| thief.context().is_none()));
+        });
+        assert_eq!(owner.member("user"), "hunted");
+    }
+}
+
+#[test]
+fn a_session_that_a_revocation_has_condemned_gets_no_new_id() {
+    let rig = Setup::new("session.touch_interval = '3m'").without_reaper().start();
+    let mut thief = rig.logged_in("condemned");
+    let handle = thief.handle();
+    // So it is when a revocation has lost the race for its hash twice.
+    rig.redis.run::<()>("HSET", (rig.ledger_key(&handle, &format!("session:{handle}")), "ending", "revoked"));
+    let answer = thief.try_update(json!({"rotate": true}));
+    answer.problem(409, "session-ended");
+    assert_eq!((answer.session_cookie(), thief.context()), (None, None));
+    assert_eq!(rig.history(&handle), ["created", "login", "deleted/revoked"]);
 }

@@ -15,6 +15,7 @@ mod instances;
 mod listeners;
 mod login;
 mod record;
+mod revocations;
 mod rig;
 mod sharing;
 mod spring;

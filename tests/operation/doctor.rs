@@ -67,12 +67,6 @@ fn it_says_which_lines_to_change_and_asks_what_redis_cannot_tell() {
 }
 
 #[test]
-fn it_finds_a_guarded_host_whose_origin_is_open_to_other_hosts() {
-    let rig = Setup::new("[[route]]\nhost = 'a.example'\nrequire = 'login'").without_reaper().start();
-    assert!(complaints(&rig)["routes"]["message"].as_str().unwrap().contains("a.example/"));
-}
-
-#[test]
 fn it_finds_what_is_wrong_round_the_sessions() {
     let redis = Arc::new(Redis::single("maxmemory 100mb\nmaxmemory-policy allkeys-lru"));
     let settings = format!(

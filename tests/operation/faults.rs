@@ -10,7 +10,7 @@ use crate::history::{Load, under_load};
 use crate::relay::Relay;
 
 pub const SETTINGS: &str = "store.timeout = '1s'\nsession.touch_interval = '100ms'\nevents.max_length = 10000000\n\
-    context.max_bytes = 50000\n";
+    context.max_bytes = 50000\nstore.linger = '5s'\n";
 
 pub fn rig(layout: &'static str, settings: &str) -> (Rig, Relay) {
     // A killed process loses nothing that it wrote, so no fsync is needed.
@@ -31,10 +31,11 @@ pub enum Fault {
     ReplyLost,
     ReplyNeverComes,
     EdgeKilled,
+    ClockSkewed,
 }
 
 impl Fault {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Frozen,
         Self::Killed,
         Self::OutOfMemory,
@@ -44,6 +45,7 @@ impl Fault {
         Self::ReplyLost,
         Self::ReplyNeverComes,
         Self::EdgeKilled,
+        Self::ClockSkewed,
     ];
 
     /// `meanwhile` runs while a lasting fault lasts.
@@ -66,11 +68,7 @@ impl Fault {
                 redis.repair_append_only_file();
                 redis.revive();
             }
-            Self::OutOfMemory => {
-                redis.exec("CONFIG SET maxmemory 1");
-                last();
-                redis.exec("CONFIG SET maxmemory 0");
-            }
+            Self::OutOfMemory => while_full(rig, last),
             Self::ReadOnly => {
                 redis.run::<()>("REPLICAOF 127.0.0.1", free_port());
                 last();
@@ -83,7 +81,32 @@ impl Fault {
                 eventually("a reply is lost", || relay.has_struck());
             }
             Self::EdgeKilled => load.kill_an_edge(),
+            Self::ClockSkewed => load.skew_a_clock(),
         }
+    }
+}
+
+/// Runs `work` while every master is out of memory.
+pub fn while_full(rig: &Rig, work: impl FnOnce()) {
+    let masters: Vec<_> = rig.redis.masters().collect();
+    // An edge that could see so low a limit would trim the events that the checker needs.
+    let on_each =
+        |commands: [&str; 2]| masters.iter().for_each(|node| commands.iter().for_each(|command| node.exec(command)));
+    on_each(["ACL SETUSER default -info", "CONFIG SET maxmemory 1"]);
+    work();
+    on_each(["CONFIG SET maxmemory 0", "ACL SETUSER default +info"]);
+}
+
+/// Has every master evict about a third of the keys that expire, whether or not they are in use.
+pub fn evict_some(rig: &Rig) {
+    for node in rig.redis.masters() {
+        node.exec("CONFIG SET maxmemory-policy volatile-random");
+        let number = |field| node.info(field).map_or(0, |text| text.parse::<usize>().unwrap());
+        let used = number("used_memory") - number("mem_not_counted_for_evict");
+        let keys: usize = node.run("DBSIZE", [""; 0].as_slice());
+        node.run::<()>("CONFIG SET maxmemory", used - (keys * 150).min(used / 4));
+        node.exec("CONFIG SET maxmemory 0");
+        node.exec("CONFIG SET maxmemory-policy noeviction");
     }
 }
 

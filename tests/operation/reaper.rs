@@ -135,3 +135,15 @@ fn serve_exits_with_the_message_of_a_mistake() {
     assert!(!script.wait().success());
     eventually("it has said why", || script.log().contains("error: session.idle_timout is not a setting"));
 }
+
+#[test]
+fn a_server_that_refuses_some_flags_is_given_those_that_it_takes() {
+    let redis = std::sync::Arc::new(edge_support::Redis::single(""));
+    let relay = crate::relay::Relay::to(redis.node().port);
+    let rig = Setup::new("").on(&redis).variable("redis_url", &relay.url()).without_reaper().start();
+    // As Dragonfly answers.
+    relay
+        .answer_next("Egx", Some("-ERR CONFIG SET failed (possibly related to argument 'notify_keyspace_events')\r\n"));
+    rig.admin("POST", "sweep");
+    assert_eq!(redis.node().run::<Vec<String>>("CONFIG GET", "notify-keyspace-events")[1], "xE");
+}

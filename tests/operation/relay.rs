@@ -15,7 +15,12 @@ pub struct Relay {
 
 impl Relay {
     pub fn to(redis_port: u16) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::at(0, redis_port)
+    }
+
+    /// On a port that the caller chooses.
+    pub fn at(port: u16, redis_port: u16) -> Self {
+        let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let relay = Self { port: listener.local_addr().unwrap().port(), next: Arc::default() };
         let next = Arc::clone(&relay.next);
         thread::spawn(move || {

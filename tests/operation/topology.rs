@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::faults::SETTINGS;
 use crate::history::under_load;
+use crate::open_socket;
 
 fn rig(redis: Redis, settings: &str) -> Rig {
     Setup::new(settings).on(&Arc::new(redis)).without_reaper().start()
@@ -43,6 +44,108 @@ fn the_history_holds_through_sentinel_failovers() {
     });
     eprintln!("{verdict}");
     verdict.assert_clean();
+}
+
+#[test]
+fn the_history_holds_through_planned_sentinel_failovers() {
+    let rig = rig(Redis::sentinel(), SETTINGS);
+    let verdict = under_load(&rig, 8, |load| {
+        for _ in 0..2 {
+            rig.redis.begin_sentinel_failover();
+            load.await_successes(200);
+            rig.redis.finish_sentinel_failover();
+        }
+    });
+    eprintln!("{verdict}");
+    verdict.assert_clean();
+}
+
+#[test]
+fn logouts_just_after_a_planned_sentinel_failover_hold() {
+    let rig = rig(Redis::sentinel(), "");
+    let browsers: Vec<_> = (0..10).map(|n| rig.logged_in(&n.to_string())).collect();
+    let reader = rig.another_edge();
+    let at_reader = |browser: &Browser| Browser { port: reader.port, ..browser.clone() }.context();
+    assert!(browsers.iter().all(|browser| at_reader(browser).is_some()));
+    rig.redis.begin_sentinel_failover();
+    for browser in &browsers {
+        browser.clone().update(json!({"logout": true}));
+        assert_eq!(at_reader(browser), None);
+    }
+    rig.redis.finish_sentinel_failover();
+    assert!(browsers.iter().all(|browser| browser.context().is_none()));
+}
+
+/// A session whose hash and record are both on other masters than this one.
+fn session_away_from(rig: &Rig, node: &Node) -> Browser {
+    until("a session is elsewhere", || {
+        let browser = rig.browser_with(json!({"set": {"a": 1}}));
+        let keys = [rig.key(&format!("sessions:{}", browser.id())), rig.ledger_key(&browser.handle(), "due")];
+        (!keys.iter().any(|key| node.serves(key))).then_some(browser)
+    })
+}
+
+fn session_on(rig: &Rig, node: &Node) -> Browser {
+    until("a session is there", || {
+        let browser = rig.browser_with(json!({"set": {"a": 1}}));
+        node.serves(&rig.key(&format!("sessions:{}", browser.id()))).then_some(browser)
+    })
+}
+
+/// One thread, and a cluster that replaces no master, so that one stays frozen for as long as a test needs.
+fn rig_for_freezing() -> Rig {
+    let cluster = Redis::cluster();
+    cluster.nodes.iter().for_each(|node| node.exec("CONFIG SET cluster-node-timeout 600000"));
+    let setup = Setup::new("store.timeout = '2s'\nsession.touch_interval = '3m'").form("plain", "jdk");
+    setup.on(&Arc::new(cluster)).native(&["--threads", "1"]).without_reaper().start()
+}
+
+#[test]
+fn reads_on_healthy_shards_do_not_notice_a_frozen_seed() {
+    let rig = rig_for_freezing();
+    let seed = rig.redis.node();
+    let (healthy, mut frozen) = (session_away_from(&rig, seed), session_on(&rig, seed));
+    let maps_told =
+        || rig.redis.nodes[1..].iter().map(|node| node.calls("cluster|nodes") + node.calls("cluster")).sum::<usize>();
+    seed.signal("STOP");
+    for _ in 0..2 {
+        frozen.get("/").problem(503, "store-unavailable");
+        let before = maps_told();
+        assert_eq!((healthy.data(), maps_told()), (json!({"a": 1}), before));
+    }
+    seed.signal("CONT");
+    eventually("its sessions are back", || frozen.get("/").status == 200);
+}
+
+#[test]
+fn sockets_on_healthy_shards_close_while_a_master_is_frozen() {
+    let rig = rig_for_freezing();
+    let node = &rig.redis.nodes[1];
+    let mut healthy = session_away_from(&rig, node);
+    let [(mut ending, _first), (mut unknown, mut origin)] = [&healthy, &session_on(&rig, node)].map(open_socket);
+    node.signal("STOP");
+    healthy.update(json!({"logout": true}));
+    assert_eq!(ending.rest().unwrap()[0], 0x88);
+    origin.write(b"\x81\x02hi").unwrap();
+    assert_eq!(unknown.read(4).unwrap(), b"\x81\x02hi");
+    node.signal("CONT");
+}
+
+#[test]
+fn ready_fails_where_one_address_hides_several_shards_and_names_the_cure() {
+    let node = Node::start("save ''\ncluster-enabled yes");
+    node.run::<()>("CLUSTER ADDSLOTS", Vec::from_iter(0..16384));
+    eventually("it serves", || node.try_run::<()>("GET", "a").is_ok());
+    let redis = Arc::new(Redis { nodes: vec![node], sentinels: Vec::new(), settings: String::new() });
+    let setup = Setup::new("").on(&redis).without_reaper();
+    let detail = setup.clone().start().browser().get("/.edge-session/ready").problem(503, "store-unavailable");
+    assert!(detail.contains("put a hash tag in store.namespace"), "{detail}");
+
+    let rig = setup.namespace("{spring}:session").start();
+    rig.browser().get("/.edge-session/ready").ok();
+    let [mut owner, other] = [(); 2].map(|()| rig.logged_in("tagged"));
+    owner.update(json!({"rotate": true, "set": {"a": 1}, "revoke": "others"}));
+    assert_eq!((owner.data(), other.context()), (json!({"a": 1}), None));
 }
 
 #[test]

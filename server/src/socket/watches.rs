@@ -19,7 +19,8 @@ use crate::host::Native;
 
 /// Leaves room for one look to fail within the 10 s that are promised.
 const EVERY: Duration = Duration::from_secs(4);
-const BATCH: usize = 200;
+/// Large, since a master that is frozen holds each batch up for `store.timeout`.
+const BATCH: usize = 5000;
 
 /// What is looked at of one socket.
 pub struct Watched {
@@ -115,12 +116,13 @@ impl Watches {
         if keys.is_empty() {
             return Ok(());
         }
-        let verdicts = edge.review(&mut watches).await?;
-        for ((key, watch), may_stay) in keys.into_iter().zip(watches).zip(verdicts) {
+        let verdicts = edge.review(&mut watches).await;
+        for ((key, watch), verdict) in keys.into_iter().zip(watches).zip(&verdicts) {
+            let Ok(may_stay) = verdict else { continue };
             // The watch is kept as the review left it, since it follows a change of id.
             self.conclude(key, (!may_stay).then_some(Close::SessionEnded), |watched| watched.session = Some(watch));
         }
-        Ok(())
+        verdicts.into_iter().try_for_each(|verdict| verdict.map(drop))
     }
 
     async fn readmit(&self, edge: &Edge<Native>, version: u64, batch: &[u64]) -> Result<(), store::Error> {
@@ -130,12 +132,13 @@ impl Watches {
         if keys.is_empty() {
             return Ok(());
         }
-        let verdicts = edge.readmit(&mut sockets).await?;
-        for ((key, (handshake, _)), may_stay) in keys.into_iter().zip(sockets).zip(verdicts) {
+        let verdicts = edge.readmit(&mut sockets).await;
+        for ((key, (handshake, _)), verdict) in keys.into_iter().zip(sockets).zip(&verdicts) {
+            let Ok(may_stay) = verdict else { continue };
             let update = |watched: &mut Watched| (watched.handshake, watched.version) = (handshake, version);
             self.conclude(key, (!may_stay).then_some(Close::Refused), update);
         }
-        Ok(())
+        verdicts.into_iter().try_for_each(|verdict| verdict.map(drop))
     }
 
     /// Copies what a look needs of those sockets that are still open and need it.

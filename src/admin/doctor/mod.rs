@@ -1,5 +1,6 @@
 //! Answers "why is nobody logged in?". It changes nothing, and a check that fails is a finding.
 
+mod memory;
 mod providers;
 mod sessions;
 
@@ -7,11 +8,11 @@ use futures::future::join_all;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::config::Url;
-use crate::events::{webhook, with_key_events};
+use crate::config::{Topology, Url};
+use crate::events::webhook;
 use crate::host::{Host, SendError};
 use crate::problem::Problem;
-use crate::store::{Figures, Store};
+use crate::store::{Stats, Store, has_key_events};
 use crate::time::{self, MINUTE, Millis, SECOND};
 
 /// What to do about logins whose user has no name that the edge can find.
@@ -66,69 +67,60 @@ pub async fn examine<H: Host>(store: &Store<H>) -> Value {
 }
 
 async fn examine_redis<H: Host>(store: &Store<H>, report: &mut Report) -> Result<(), Problem> {
-    for node in store.masters().await? {
-        let info = store.info(&node).await?;
-        let field = |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    for node in store.servers().masters().await? {
+        let info = store.servers().info(&node).await?;
         report.add(
             "redis",
-            match field("role") {
+            match info.field("role") {
                 Some("slave") => {
                     (Status::Error, format!("{node} is a read-only replica: point redis_url at its master"))
                 }
                 _ => (Status::Ok, format!("{node} is a master")),
             },
         );
-        if field("cluster_enabled") == Some("1") && !store.is_cluster() {
+        if info.field("cluster_enabled") == Some("1") && store.config.store.topology != Topology::Cluster {
             let (steps, toml) = sessions::advice(&[("topology", "\"cluster\"".into())], &store.config.variables.config);
             *report.add("topology", (Status::Error, format!("{node} is part of a cluster. {steps}."))) = Some(toml);
         }
-        report.add(
-            "eviction",
-            match (field("maxmemory_policy"), field("maxmemory")) {
-                (None | Some("noeviction"), _) | (_, Some("0")) => (Status::Ok, format!("{node} evicts no keys")),
-                (Some(policy), _) => (
-                    Status::Warning,
-                    format!("{node} drops live sessions when it is full: maxmemory-policy is {policy}, not noeviction"),
-                ),
-            },
-        );
+        report.add("eviction", memory::eviction(&node, &info));
+        memory::streams(&node, &info, &store.config).into_iter().for_each(|finding| _ = report.add("memory", finding));
         report.add("clock", clock(store, &node).await);
         report.add("notifications", notifications(store, &node).await);
     }
     sessions::examine(store, report).await?;
-    let figures = store.figures().await?;
-    report.add("sweep", sweep(store, &figures));
+    let stats = store.events().stats().await?;
+    report.add("sweep", sweep(store, &stats));
     if store.config.events.webhook.is_some() {
-        report.add("webhook", deliveries(store, &figures));
+        report.add("webhook", deliveries(store, &stats));
     }
     Ok(())
 }
 
-fn deliveries<H: Host>(store: &Store<H>, figures: &Figures) -> (Status, String) {
+fn deliveries<H: Host>(store: &Store<H>, stats: &Stats) -> (Status, String) {
     if let Err(error) = webhook::key(&store.config.variables.webhook_secret) {
         return (Status::Error, error.0);
     }
-    let Figures {
+    let Stats {
         webhooks_pending: pending,
         webhooks_failing: failing,
         webhooks_failed: failed,
         webhooks_dropped: dropped,
         ..
-    } = *figures;
+    } = *stats;
     let mut message = format!(
         "{pending} deliveries wait, of which {failing} have failed; {failed} were given up on, and {dropped} were dropped as too many waited"
     );
-    if let Some(cause) = &figures.webhook_error {
+    if let Some(cause) = &stats.webhook_error {
         message += &format!(". The last failure: {cause}");
     }
-    if let Some(at) = figures.webhook_next_attempt.filter(|_| failing > 0) {
+    if let Some(at) = stats.webhook_next_attempt.filter(|_| failing > 0) {
         message += &format!(". The next attempt is in {} s", (at - time::now()).max(0) / SECOND);
     }
-    let is_stalled = figures.webhook_lag > 2 * MINUTE;
+    let is_stalled = stats.webhook_lag > 2 * MINUTE;
     if is_stalled {
         message += &format!(
             ". One has been due for {} s: run the reaper, or have a scheduler call /.edge-session/sweep",
-            figures.webhook_lag / SECOND
+            stats.webhook_lag / SECOND
         );
     }
     (if failing + failed + dropped > 0 || is_stalled { Status::Warning } else { Status::Ok }, message)
@@ -136,7 +128,7 @@ fn deliveries<H: Host>(store: &Store<H>, figures: &Figures) -> (Status, String) 
 
 async fn clock<H: Host>(store: &Store<H>, node: &str) -> (Status, String) {
     let before = time::now();
-    let Some(theirs) = store.clock(node).await else {
+    let Some(theirs) = store.servers().clock(node).await else {
         return (Status::Warning, format!("{node} does not tell its time"));
     };
     match theirs - theirs.clamp(before.min(time::now()), time::now()) {
@@ -151,12 +143,12 @@ async fn clock<H: Host>(store: &Store<H>, node: &str) -> (Status, String) {
 async fn notifications<H: Host>(store: &Store<H>, node: &str) -> (Status, String) {
     let database = store.config.store.url.database;
     let late = "so endings wait for the sweep";
-    match (store.key_event_flags(node).await, store.expiry_listeners(node).await) {
+    match (store.servers().key_event_flags(node).await, store.servers().expiry_listeners(node).await) {
         (Err(_), _) => (
             Status::Warning,
             format!("{node} refuses CONFIG: see that notify-keyspace-events has Egx, or endings wait for the sweep"),
         ),
-        (Ok(flags), _) if with_key_events(&flags) != flags => {
+        (Ok(flags), _) if !has_key_events(&flags) => {
             (Status::Warning, format!("notify-keyspace-events on {node} is \"{flags}\" and lacks Egx, {late}"))
         }
         (Ok(_), Some(0)) => (
@@ -169,12 +161,12 @@ async fn notifications<H: Host>(store: &Store<H>, node: &str) -> (Status, String
     }
 }
 
-fn sweep<H: Host>(store: &Store<H>, figures: &Figures) -> (Status, String) {
+fn sweep<H: Host>(store: &Store<H>, stats: &Stats) -> (Status, String) {
     let allowed = 2 * store.config.events.sweep_interval.unwrap_or(MINUTE) + SECOND;
     let advice = "run the reaper, or have a scheduler call /.edge-session/sweep";
-    match figures.swept_at.map(|at| time::now() - at) {
-        _ if figures.sweep_lag > allowed => {
-            let (count, seconds) = (figures.overdue, figures.sweep_lag / SECOND);
+    match stats.swept_at.map(|at| time::now() - at) {
+        _ if stats.sweep_lag > allowed => {
+            let (count, seconds) = (stats.overdue, stats.sweep_lag / SECOND);
             (
                 Status::Warning,
                 format!("the sweep is overdue: {count} sessions wait, the oldest for {seconds} s; {advice}"),

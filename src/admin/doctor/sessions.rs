@@ -76,7 +76,7 @@ impl Form {
 }
 
 pub(super) async fn examine<H: Host>(store: &Store<H>, report: &mut Report) -> Result<(), Problem> {
-    let (config, sample) = (&store.config, store.sample().await?);
+    let (config, sample) = (&store.config, store.servers().sample().await?);
     let ours: Vec<_> =
         sample.iter().filter(|(namespace, _)| is_ours(namespace, config)).flat_map(|(_, sampled)| sampled).collect();
     let identities = ours.iter().map(|sampled| &sampled.session.identity);

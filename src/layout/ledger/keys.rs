@@ -13,6 +13,9 @@ const SPREAD: [u8; 32] = [
     63, 70,
 ];
 
+/// The event streams, the failed deliveries and the waiting ones may each take one in so many parts of `maxmemory`.
+pub const MEMORY_PARTS: usize = 10;
+
 /// A part of the ledger. One Redis has only the first. On a cluster the first holds what concerns
 /// no one session, and the sessions from before there were shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +39,7 @@ pub(super) mod name {
     pub const STATS: &str = "stats";
     pub const UNFINISHED: &str = "unfinished";
     pub const OUTBOX: &str = "outbox";
-    pub const LETTERS: &str = "letters";
+    pub const DELIVERIES: &str = "letters";
     pub const FAILED: &str = "failed";
     pub const CLOCK: &str = "clock";
     pub const READY: &str = "clock:ready";
@@ -53,12 +56,20 @@ impl Keys {
 
     /// The shard that keeps a session, for all its life.
     pub fn shard_of(&self, handle: &Handle) -> Shard {
-        let lot = handle.lot().filter(|_| self.is_cluster);
-        lot.map_or(Shard::FIRST, |lot| Shard(1 + usize::from(lot) % SPREAD.len()))
+        match handle.shard_byte() {
+            Some(byte) if self.is_cluster => Shard(1 + usize::from(byte) % SPREAD.len()),
+            _ => Shard::FIRST,
+        }
+    }
+
+    /// Into how many parts `maxmemory` is cut for each stream and outbox. A shard has three of those, and one master
+    /// may hold every shard, so together they take less than a third.
+    pub(super) fn memory_parts(&self) -> usize {
+        MEMORY_PARTS * self.shards().count()
     }
 
     pub(super) fn ledger(&self, shard: Shard, name: &str) -> String {
-        match shard.0.checked_sub(1).and_then(|place| SPREAD.get(place)) {
+        match shard.0.checked_sub(1).and_then(|index| SPREAD.get(index)) {
             Some(number) => self.key(&["{edge.", &number.to_string(), "}:", name]),
             None => self.key(&["{edge}:", name]),
         }
@@ -74,6 +85,11 @@ impl Keys {
 
     /// In the slot of the session's hash, so that one script writes both.
     pub(super) fn snapshot(&self, id: &SessionId) -> String {
+        self.beside("data", &self.hash(id))
+    }
+
+    /// The snapshot as format 2 kept it.
+    pub(super) fn old_snapshot(&self, id: &SessionId) -> String {
         self.beside("snapshot", &self.hash(id))
     }
 
@@ -82,9 +98,9 @@ impl Keys {
         self.beside("reason", &self.hash(id))
     }
 
-    /// The users who have sessions with this mark of a provider's.
-    pub(super) fn marked(&self, mark: &str) -> String {
-        self.key(&["edge:mark:", mark])
+    /// The users who have sessions with this digest of a provider's subject.
+    pub(super) fn subject(&self, digest: &str) -> String {
+        self.key(&["edge:mark:", digest])
     }
 
     /// In a slot of its own.

@@ -1,26 +1,28 @@
-//! From format 1 to format 2. Each step is safe to repeat, and until it has run the old form is read.
+//! From formats 1 and 2 to format 3. Each step is safe to repeat, and until it has run the old form is read.
 //!
-//! | What | Format 1 | Format 2 |
-//! |---|---|---|
-//! | A session's attributes | In its record | In its snapshot |
-//! | The handle for an id | `{edge}:id:<id>` | In the snapshot |
-//! | A user's handles | The set `{edge}:user:<user>` | The sorted set `edge:user:<user>` |
+//! | What | Format 1 | Format 2 | Format 3 |
+//! |---|---|---|---|
+//! | A session's attributes | In its record | A MessagePack list in `edge:snapshot:{…}` | The hash `edge:data:{…}` |
+//! | The handle for an id | `{edge}:id:<id>` | The first item of that list | A field of that hash |
+//! | A user's handles | The set `{edge}:user:<user>` | The sorted set `edge:user:<user>` | The same |
 //!
 //! Nothing else moves. Format 1 had only the first shard, and a session stays in its shard, so its
-//! handle, its due time, its events and their deliveries are where they were.
+//! handle, its due time, its events and their deliveries are where they were. A session that logs out or changes its id
+//! before its turn leaves its keys of format 1 to expire.
 
-use rmp::encode::{self, ByteBuf};
+use rmp::decode::{read_array_len, read_str_len};
 
 use super::queries::Queries;
 use super::record::ID;
-use super::{Record, Shard};
+use super::{Record, Shard, Snapshot};
 use crate::args;
 use crate::codec::Encoding;
-use crate::layout::Planner;
 use crate::layout::keys::Keys;
-use crate::layout::plan::{Command, Phase, Plan};
+use crate::layout::operation::{Command, Condition, Operation, command, expire};
+use crate::layout::plan::{Phase, Plan};
+use crate::layout::{Planner, set_fields, write_fields};
 use crate::session::SessionId;
-use crate::session::attribute::PREFIX;
+use crate::session::attribute::{Fields, HANDLE, PREFIX};
 use crate::time::Millis;
 
 fn old_id_key(keys: &Keys, id: &SessionId) -> String {
@@ -31,14 +33,37 @@ fn old_user_key(keys: &Keys, user: &str) -> String {
     keys.ledger(Shard::FIRST, "user:") + user
 }
 
+impl Snapshot {
+    /// Reads a snapshot of format 2. None for a key that is missing.
+    pub fn read_packed(mut bytes: &[u8]) -> Option<Self> {
+        let length = read_array_len(&mut bytes).ok()?;
+        let mut next = || {
+            let length = read_str_len(&mut bytes).ok()?;
+            bytes.split_off(..length as usize)
+        };
+        let mut fields = Fields::from([(HANDLE.to_owned(), next()?.to_vec())]);
+        for _ in 0..length / 2 {
+            let name = str::from_utf8(next()?);
+            let value = next()?;
+            fields.extend(name.ok().map(|name| ([PREFIX, name].concat(), value.to_vec())));
+        }
+        Self::read(fields)
+    }
+}
+
 impl Queries<'_> {
-    /// The handle for an id, if its session has not been migrated.
+    /// The handle for an id, in format 1.
     pub fn old_handle_of(&self, id: &SessionId) -> Command {
         Command::new("GET", &old_id_key(self.0, id), args![])
     }
 
+    /// The snapshot under an id, in format 2.
+    pub fn old_snapshot(&self, id: &SessionId) -> Command {
+        Command::new("GET", &self.0.old_snapshot(id), args![])
+    }
+
     /// How long the record has to live, in milliseconds.
-    pub fn life_of(&self, record: &Record) -> Command {
+    pub fn ttl_of(&self, record: &Record) -> Command {
         Command::new("PTTL", &self.0.record(&record.handle), args![])
     }
 
@@ -50,45 +75,40 @@ impl Queries<'_> {
 }
 
 impl Planner<'_> {
-    /// Moves a record's attributes into a snapshot that lives as long, unless a write has made a newer one.
-    pub fn migrate_record(&self, record: &Record, life: Millis) -> Plan {
-        let mut items = vec![Encoding::Json.string(record.handle.as_str())];
-        for (field, value) in &record.data {
-            items.extend([field.strip_prefix(PREFIX).unwrap_or(field).into(), value.clone()]);
+    /// Gives the session a snapshot that lives as long as its record, unless a write has made a newer one.
+    pub fn migrate_record(&self, record: &Record, ttl: Millis, is_format_1: bool) -> Plan {
+        let mut plan = self.plan(self.keys.record(&record.handle));
+        plan.add(Phase::Prepare, vec![Operation::ConvertSnapshot(self.snapshot_keys_of(&record.id, ttl))]);
+        if is_format_1 {
+            let snapshot = self.keys.snapshot(&record.id);
+            let handle = (HANDLE.to_owned(), Encoding::Json.string(record.handle.as_str()));
+            let copy = set_fields(&snapshot, record.data.clone().into_iter().chain([handle]).collect());
+            plan.add(Phase::Prepare, vec![copy, expire(&snapshot, ttl)]).when(Condition::Missing.on(&snapshot));
+
+            let strip = write_fields(&plan.home, record.data.keys().map(|field| (field.as_str(), None)), None);
+            let drop_id = command("DEL", &old_id_key(self.keys, &record.id), args![]);
+            plan.add(Phase::Ledger, vec![strip, drop_id]).when(self.unchanged(record, &[ID]));
         }
-        // Writes to a `ByteBuf` can't fail.
-        let mut packed = ByteBuf::new();
-        let _ = encode::write_array_len(&mut packed, items.len() as u32);
-        for item in items {
-            let _ = encode::write_str_len(&mut packed, item.len() as u32);
-            packed.as_mut_vec().extend(item);
-        }
-        let mut plan = Plan::new(self.keys.record(&record.handle));
-        let snapshot = args![packed.as_slice(), "NX", "PX", life.to_string()];
-        plan.add(Phase::Prepare, vec![Command::new("SET", &self.keys.snapshot(&record.id), snapshot)]);
-        let mut commands = Command::put(&plan.home, record.data.keys().map(|field| (field.as_str(), None)));
-        commands.push(Command::new("DEL", &old_id_key(self.keys, &record.id), args![]));
-        plan.add(Phase::Ledger, commands).when(self.unchanged(record, &[ID]));
         plan
     }
 
-    /// Moves these handles to the user's new set, which is to live at least as long as the old.
-    pub fn migrate_user(&self, user: &str, handles: Vec<Vec<u8>>, life: Millis) -> Plan {
-        let mut plan = Plan::new(self.keys.user(user));
-        let members = handles.iter().flat_map(|handle| args!["0", handle]).collect();
-        let commands = [("ZADD", members), ("@outlast", args![life.to_string()])];
-        plan.add(Phase::Prepare, commands.map(|(name, arguments)| Command::new(name, &plan.home, arguments)).into());
-        plan.add(Phase::Ledger, vec![Command::new("SREM", &old_user_key(self.keys, user), handles)]);
-        plan
-    }
-
-    /// For a record that ends or changes its id before its turn has come: removes what format 1 kept for it.
-    pub(super) fn drop_old_keys(&self, record: &Record, ends: bool) -> Vec<Command> {
+    /// For a record that ends with no snapshot, as one does that has not had its turn.
+    pub(super) fn drop_format_1_keys(&self, record: &Record) -> Vec<Operation> {
         if self.keys.shard_of(&record.handle) != Shard::FIRST {
             return Vec::new();
         }
-        let set = record.user.as_ref().filter(|_| ends).map(|user| old_user_key(self.keys, user));
-        let leave = set.map(|set| Command::new("SREM", &set, args![record.handle.as_str()]));
-        [Command::new("DEL", &old_id_key(self.keys, &record.id), args![])].into_iter().chain(leave).collect()
+        let leave = |user: &String| command("SREM", &old_user_key(self.keys, user), args![record.handle.as_str()]);
+        let drop_id = command("DEL", &old_id_key(self.keys, &record.id), args![]);
+        record.user.iter().map(leave).chain([drop_id]).collect()
+    }
+
+    /// Moves these handles to the user's new set, which is to live at least as long as the old.
+    pub fn migrate_user(&self, user: &str, handles: Vec<Vec<u8>>, ttl: Millis) -> Plan {
+        let mut plan = self.plan(self.keys.user(user)).essential();
+        let members = handles.iter().flat_map(|handle| args!["0", handle]).collect();
+        let extend = Operation::ExtendLife { key: plan.home.clone(), ttl };
+        plan.add(Phase::Prepare, vec![command("ZADD", &plan.home, members), extend]);
+        plan.add(Phase::Ledger, vec![command("SREM", &old_user_key(self.keys, user), handles)]);
+        plan
     }
 }

@@ -1,47 +1,66 @@
-//! The commands that read the ledger, and those with which a sweep keeps its place.
+//! The commands that read the ledger.
 
 use super::keys::name;
 use super::outbox::{LAST_FAILURE, attempts_field};
 use super::{Record, Shard};
 use crate::args;
 use crate::layout::keys::Keys;
-use crate::layout::plan::Command;
+use crate::layout::operation::{Command, Read};
+use crate::session::attribute::HANDLE;
 use crate::session::{Handle, SessionId};
 use crate::time::{DAY, Millis};
 
 /// The types of event, in the order in which they are counted.
 pub const EVENT_TYPES: [&str; 4] = ["created", "login", "deleted", "expired"];
 
-/// A sorted set whose scores are the times at which its members need work.
+/// Where a revocation job waits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Queue {
+    /// The ledger's and Spring's lists have all its sessions.
+    Listed,
+    /// It needs a search of all keys.
+    Search,
+}
+
+/// A sorted set that is worked off from the lowest score up.
 #[derive(Clone, Copy)]
 pub enum Schedule {
     /// Handles, by when their sessions end at the earliest.
     Due(Shard),
-    /// The marks of writes on a cluster, by when they began.
-    Unfinished(Shard),
+    /// The intent records of phased plans, by when they began.
+    Intents(Shard),
     /// The ids of events, by when they are to be delivered.
     Deliveries(Shard),
-    /// Orders that need a search of all keys, by when they were given.
-    Revocations,
-    /// Orders for one user that a request had no time to finish, likewise.
-    Backlog,
+    /// Revocation jobs, by their numbers.
+    Jobs(Queue),
     /// Not the ledger's, but walked in the same way: Spring's ids, by expiry.
-    Springs,
+    SpringExpirations,
 }
 
-/// Where some long work has got to.
+pub(super) fn schedule_key(keys: &Keys, schedule: Schedule) -> String {
+    match schedule {
+        Schedule::Due(shard) => keys.ledger(shard, name::DUE),
+        Schedule::Intents(shard) => keys.ledger(shard, name::UNFINISHED),
+        Schedule::Deliveries(shard) => keys.ledger(shard, name::OUTBOX),
+        Schedule::Jobs(Queue::Search) => keys.ledger(Shard::FIRST, name::REVOCATIONS),
+        Schedule::Jobs(Queue::Listed) => keys.ledger(Shard::FIRST, name::BACKLOG),
+        Schedule::SpringExpirations => keys.sorted(),
+    }
+}
+
+/// Where some long work has got to, so that any edge can carry it on.
 #[derive(Clone, Copy)]
-pub enum Bookmark {
+pub enum Checkpoint {
     Migration,
     /// The search for revoked sessions.
-    Round,
+    Search,
 }
 
-impl Bookmark {
+impl Checkpoint {
     pub(super) fn field(self) -> &'static str {
         match self {
-            Self::Migration => "format_2",
-            Self::Round => "round",
+            Self::Migration => "format_3",
+            Self::Search => "search",
         }
     }
 }
@@ -53,7 +72,7 @@ pub enum Stream {
     FailedDeliveries,
 }
 
-/// A number that sweeps leave for each other and for the operator.
+/// A number that edges leave for each other and for the operator.
 #[derive(Clone, Copy)]
 pub enum Milestone {
     /// When the last sweep began.
@@ -62,17 +81,23 @@ pub enum Milestone {
     BucketsWalked,
     /// How many logins with no name the last search for revoked sessions met.
     Unnamed,
-    /// When a sweep last ran on a layout with no index of users.
+    /// When sessions were last known to be made with no index of users.
     Unindexed,
+    /// The number of the latest revocation job.
+    Epoch,
+    /// The number of the latest job that the shared search has finished.
+    Searched,
 }
 
 impl Milestone {
-    fn field(self) -> &'static str {
+    pub(super) fn field(self) -> &'static str {
         match self {
             Self::Swept => "swept_at",
             Self::BucketsWalked => "buckets_at",
             Self::Unnamed => "unnamed",
             Self::Unindexed => "unindexed_at",
+            Self::Epoch => "epoch",
+            Self::Searched => "searched",
         }
     }
 }
@@ -86,15 +111,7 @@ impl Queries<'_> {
     }
 
     fn on_schedule(&self, command: &'static str, schedule: Schedule, arguments: Vec<Vec<u8>>) -> Command {
-        let (shard, name) = match schedule {
-            Schedule::Due(shard) => (shard, name::DUE),
-            Schedule::Unfinished(shard) => (shard, name::UNFINISHED),
-            Schedule::Deliveries(shard) => (shard, name::OUTBOX),
-            Schedule::Revocations => (Shard::FIRST, name::REVOCATIONS),
-            Schedule::Backlog => (Shard::FIRST, name::BACKLOG),
-            Schedule::Springs => return Command::new(command, &self.0.sorted(), arguments),
-        };
-        self.on(command, shard, name, arguments)
+        Command::new(command, &schedule_key(self.0, schedule), arguments)
     }
 
     /// A whole record.
@@ -109,12 +126,31 @@ impl Queries<'_> {
 
     /// The snapshot under an id.
     pub fn snapshot(&self, id: &SessionId) -> Command {
-        Command::new("GET", &self.0.snapshot(id), args![])
+        Command::new("HGETALL", &self.0.snapshot(id), args![])
     }
 
-    /// Why an edge has ended the session under an id, on a cluster, until its record has gone too.
-    pub fn reason(&self, id: &SessionId) -> Command {
-        Command::new("GET", &self.0.reason(id), args![])
+    /// The handle in that snapshot.
+    pub fn handle_of(&self, id: &SessionId) -> Command {
+        Command::new("HGET", &self.0.snapshot(id), args![HANDLE])
+    }
+
+    /// How many of the ids have a snapshot. None where that would take a command for each.
+    pub fn count_snapshots(&self, ids: &[SessionId]) -> Option<Command> {
+        if self.0.is_cluster {
+            return None;
+        }
+        Command::on_keys("EXISTS", ids.iter().map(|id| self.0.snapshot(id)))
+    }
+
+    /// Why an edge has ended the session under an id. None where a hash and its record end in one step.
+    pub fn reason(&self, id: &SessionId) -> Option<Command> {
+        self.0.is_cluster.then(|| Command::new("GET", &self.0.reason(id), args![]))
+    }
+
+    /// Has Redis look at these sessions' expiry keys, which makes it announce those whose time is up.
+    pub fn prompt_expiry(&self, ids: &[SessionId]) -> Vec<Command> {
+        let look = |ids: &[SessionId]| Command::on_keys("EXISTS", ids.iter().map(|id| self.0.expires(id)));
+        ids.chunks(if self.0.is_cluster { 1 } else { 100 }).filter_map(look).collect()
     }
 
     /// A user's handles from the newest down, starting after `cursor`.
@@ -122,9 +158,9 @@ impl Queries<'_> {
         Command::new("ZREVRANGEBYLEX", &self.0.user(user), newest_after(cursor, count))
     }
 
-    /// The users who have had a session with this mark.
-    pub fn users_marked(&self, mark: &str) -> Command {
-        Command::new("SMEMBERS", &self.0.marked(mark), args![])
+    /// The users who have had a session with this digest of a provider's subject.
+    pub fn users_of_subject(&self, digest: &str) -> Command {
+        Command::new("SMEMBERS", &self.0.subject(digest), args![])
     }
 
     /// Removes handles from a user's.
@@ -137,24 +173,14 @@ impl Queries<'_> {
         self.on("ZREVRANGEBYLEX", shard, name::HANDLES, newest_after(cursor, count))
     }
 
-    /// Adds a member, or moves it to a later time.
-    pub fn schedule(&self, schedule: Schedule, member: &str, at: Millis) -> Command {
-        self.on_schedule("ZADD", schedule, args!["GT", at.to_string(), member])
-    }
-
-    /// A member's time.
-    pub fn time_of(&self, schedule: Schedule, member: &str) -> Command {
+    /// A member's score.
+    pub fn score(&self, schedule: Schedule, member: &[u8]) -> Command {
         self.on_schedule("ZSCORE", schedule, args![member])
     }
 
-    /// Tells other sweeps to leave the shard alone for so long. Its reply is nil if another has said so.
-    pub fn claim(&self, shard: Shard, length: Millis) -> Command {
-        self.on("SET", shard, name::SWEEPER, args!["", "NX", "PX", length.to_string()])
-    }
-
-    /// The bookmark's text.
-    pub fn bookmark(&self, bookmark: Bookmark) -> Command {
-        self.on("HGET", Shard::FIRST, name::STATS, args![bookmark.field()])
+    /// The checkpoint's text.
+    pub fn checkpoint(&self, checkpoint: Checkpoint) -> Command {
+        self.on("HGET", Shard::FIRST, name::STATS, args![checkpoint.field()])
     }
 
     /// Members and their times up to `until`, oldest first, without the first `skip`.
@@ -176,14 +202,12 @@ impl Queries<'_> {
         newest_first: bool,
         after: Option<String>,
         (count, bytes): (usize, usize),
-    ) -> Command {
-        let (command, first, last) = if newest_first { ("XREVRANGE", "+", "-") } else { ("XRANGE", "-", "+") };
-        let first = after.map_or(first.to_owned(), |id| format!("({id}"));
+    ) -> Read {
         let name = match stream {
             Stream::Events => name::EVENTS,
             Stream::FailedDeliveries => name::FAILED,
         };
-        self.on("@page", shard, name, args![command, first, last, count.to_string(), bytes.to_string()])
+        Read::StreamPage { stream: self.0.ledger(shard, name), newest_first, after, count, bytes }
     }
 
     /// The milestone's number.
@@ -191,16 +215,11 @@ impl Queries<'_> {
         self.on("HGET", Shard::FIRST, name::STATS, args![milestone.field()])
     }
 
-    /// Sets the milestone's number.
-    pub fn set_milestone(&self, milestone: Milestone, at: Millis) -> Command {
-        self.on("HSET", Shard::FIRST, name::STATS, args![milestone.field(), at.to_string()])
-    }
-
     /// In this order: live and overdue sessions, the first that is due; waiting deliveries, the first
     /// that is due, and failed ones; the counts of [`EVENT_TYPES`] and of dropped deliveries, and the
-    /// time of the last sweep and the last failed attempt; the two kinds of unfinished orders; and the
-    /// letters' fields.
-    pub fn figures(&self, shard: Shard, now: Millis) -> [Command; 10] {
+    /// time of the last sweep and the last failed attempt; the two kinds of revocation jobs; and the
+    /// deliveries' fields.
+    pub fn stats(&self, shard: Shard, now: Millis) -> [Command; 10] {
         let counts = EVENT_TYPES.into_iter().chain(["dropped", Milestone::Swept.field(), LAST_FAILURE]).map(Vec::from);
         [
             self.on("ZCOUNT", shard, name::DUE, args![format!("({now}"), "+inf"]),
@@ -212,7 +231,7 @@ impl Queries<'_> {
             self.on("HMGET", shard, name::STATS, counts.collect()),
             self.on("ZCARD", shard, name::REVOCATIONS, args![]),
             self.on("ZCARD", shard, name::BACKLOG, args![]),
-            self.on("HLEN", shard, name::LETTERS, args![]),
+            self.on("HLEN", shard, name::DELIVERIES, args![]),
         ]
     }
 
@@ -222,13 +241,13 @@ impl Queries<'_> {
     }
 
     /// A waiting event, and how often its delivery has been tried.
-    pub fn letter(&self, shard: Shard, id: &str) -> Command {
-        self.on("HMGET", shard, name::LETTERS, args![id, attempts_field(id)])
+    pub fn delivery(&self, shard: Shard, id: &str) -> Command {
+        self.on("HMGET", shard, name::DELIVERIES, args![id, attempts_field(id)])
     }
 
     /// How often a waiting event's delivery has been tried.
     pub fn attempts(&self, shard: Shard, id: &str) -> Command {
-        self.on("HGET", shard, name::LETTERS, args![attempts_field(id)])
+        self.on("HGET", shard, name::DELIVERIES, args![attempts_field(id)])
     }
 
     /// The ids of waiting events with their times, soonest first, without the first `skip`.

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
+use super::Snapshot;
 use crate::codec::Encoding;
+use crate::layout::operation::FieldValues;
 use crate::session::attribute::{self, Fields};
 use crate::session::{Handle, Reason, Session, SessionId};
 use crate::time::Millis;
@@ -13,6 +15,26 @@ pub(super) const ENDING: &str = "ending";
 const USER: &str = "user";
 const INDEX: &str = "index";
 const CREATED: &str = "created";
+const EPOCH: &str = "epoch";
+
+/// What the ledger has of a live session.
+pub enum Standing {
+    Recorded(Box<Record>),
+    /// Its handle is still due, so its record was evicted and not ended.
+    Evicted,
+    /// Nothing, or nothing since its handle's ending event.
+    Unknown,
+}
+
+impl Standing {
+    /// The record, if there is one.
+    pub fn record(&self) -> Option<&Record> {
+        match self {
+            Self::Recorded(record) => Some(record),
+            _ => None,
+        }
+    }
+}
 
 /// The ledger's copy of a session.
 pub struct Record {
@@ -22,8 +44,10 @@ pub struct Record {
     pub index_name: Option<String>,
     pub created: Millis,
     pub authenticated_at: Option<Millis>,
-    /// Why the session ended, should its hash be found dead or gone.
+    /// Why the session ended, should its hash be found dead or gone. See also [`Self::condemned_for`].
     pub ending: Option<Reason>,
+    /// The number of the latest revocation job that was filed before its login.
+    pub epoch: Option<i64>,
     /// The application's attributes, from the hash or its snapshot.
     pub data: Fields,
     /// Whether the snapshot under `id` is known to be this session's, and so goes with it.
@@ -32,7 +56,7 @@ pub struct Record {
 
 impl Record {
     /// The fields other than the data.
-    pub const HEAD: [&str; 6] = [ID, LOGIN, USER, INDEX, CREATED, ENDING];
+    pub const HEAD: [&str; 7] = [ID, LOGIN, USER, INDEX, CREATED, ENDING, EPOCH];
 
     /// What the record of this session should say.
     pub fn of(session: &Session) -> Self {
@@ -45,6 +69,7 @@ impl Record {
             created: session.created,
             authenticated_at: session.authenticated_at(),
             ending: None,
+            epoch: None,
             data: data.collect(),
             has_snapshot: true,
         }
@@ -61,21 +86,37 @@ impl Record {
             created: text(CREATED)?.parse().ok()?,
             authenticated_at: text(LOGIN).and_then(|at| at.parse().ok()),
             ending: text(ENDING).and_then(|name| Reason::parse(&name)),
+            epoch: text(EPOCH).and_then(|epoch| epoch.parse().ok()),
             data: fields,
             has_snapshot: false,
         })
     }
 
-    /// The values of [`Self::HEAD`]. Empty stands for none.
-    pub(super) fn head(&self) -> [(&'static str, String); 6] {
-        [
+    /// Takes the data of a snapshot that is this session's. False if there is none.
+    pub fn take_snapshot(&mut self, snapshot: Option<Snapshot>) -> bool {
+        if let Some(snapshot) = snapshot.filter(|snapshot| snapshot.handle == self.handle) {
+            self.data = snapshot.data;
+            self.has_snapshot = true;
+        }
+        self.has_snapshot
+    }
+
+    /// Why the session must end even though its hash lives: a revocation has failed to catch it under one id.
+    pub fn condemned_for(&self) -> Option<Reason> {
+        self.ending.filter(|reason| matches!(reason, Reason::Revoked | Reason::Evicted))
+    }
+
+    /// The fields that the planner writes. Empty stands for none. The script itself writes the epoch.
+    pub(super) fn head(&self) -> FieldValues {
+        let texts = [
             (ID, self.id.reveal().to_owned()),
             (LOGIN, self.authenticated_at.map(|at| at.to_string()).unwrap_or_default()),
             (USER, self.user.clone().unwrap_or_default()),
             (INDEX, self.index_name.clone().unwrap_or_default()),
             (CREATED, self.created.to_string()),
-            (ENDING, String::new()),
-        ]
+            (ENDING, self.ending.map(Reason::name).unwrap_or_default().to_owned()),
+        ];
+        texts.map(|(field, text)| (field.to_owned(), text.into_bytes())).into()
     }
 
     /// An event's id is the same whoever writes it, and a session's ids sort as its events occur.

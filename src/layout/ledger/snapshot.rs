@@ -1,17 +1,15 @@
 //! A session's attributes as the edge last saw them, for its ending event: Redis tells of a key's
 //! expiry only when the data has gone.
 //!
-//! The script that writes a hash also makes the snapshot, from the hash itself. So the snapshot never
-//! holds a value that lost a race, and a write need not visit the ledger. It is one MessagePack list
-//! of names and values, which takes half the memory of a hash.
+//! A snapshot is a hash beside the session's, with the same fields for the handle and the application's attributes.
+//! The script that writes the session's hash writes the same fields to it. So the snapshot never holds a value that
+//! lost a race, a write costs only what it changes, and it need not visit the ledger.
 
-use rmp::decode::{read_array_len, read_str_len};
-
-use crate::args;
 use crate::layout::Planner;
-use crate::layout::plan::Command;
-use crate::session::attribute::{Fields, HANDLE, PREFIX, RESERVED_NAME, RESERVED_PREFIXES};
+use crate::layout::operation::{Operation, SnapshotKeys, expire};
+use crate::session::attribute::{Fields, HANDLE};
 use crate::session::{Handle, Session, SessionId, encoding};
+use crate::time::Millis;
 
 /// A snapshot, read.
 pub struct Snapshot {
@@ -22,31 +20,32 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// None for a key that is missing.
-    pub fn read(mut bytes: &[u8]) -> Option<Self> {
-        let length = read_array_len(&mut bytes).ok()?;
-        let mut next = || {
-            let length = read_str_len(&mut bytes).ok()?;
-            bytes.split_off(..length as usize)
-        };
-        let handle = Handle::parse(&encoding::read_string(next()?)?)?;
-        let mut data = Fields::new();
-        for _ in 0..length / 2 {
-            let (name, value) = (str::from_utf8(next()?), next()?);
-            data.extend(name.ok().map(|name| ([PREFIX, name].concat(), value.to_vec())));
-        }
-        Some(Self { handle, data })
+    pub fn read(mut fields: Fields) -> Option<Self> {
+        let handle = Handle::parse(&encoding::read_string(&fields.remove(HANDLE)?)?)?;
+        Some(Self { handle, data: fields })
     }
 }
 
 impl Planner<'_> {
-    /// Makes the snapshot of the session's hash, as that is when the command runs.
-    pub(in crate::layout) fn take_snapshot(&self, session: &Session) -> Command {
-        let mut arguments = args![self.retention(session).to_string(), HANDLE, PREFIX, RESERVED_NAME];
-        arguments.extend(RESERVED_PREFIXES.map(Vec::from));
-        Command::new("@snapshot", &self.keys.hash(&session.id), arguments).and_key(self.keys.snapshot(&session.id))
+    pub(in crate::layout) fn snapshot_keys(&self, session: &Session) -> SnapshotKeys {
+        self.snapshot_keys_of(&session.id, self.retention(session))
     }
 
-    pub(in crate::layout) fn drop_snapshot(&self, id: &SessionId) -> Command {
-        Command::new("DEL", &self.keys.snapshot(id), args![])
+    pub(super) fn snapshot_keys_of(&self, id: &SessionId, ttl: Millis) -> SnapshotKeys {
+        SnapshotKeys { key: self.keys.snapshot(id), old_key: self.keys.old_snapshot(id), ttl }
+    }
+
+    /// For a hash that has just been renamed.
+    pub(in crate::layout) fn move_snapshot(&self, before: &Session, next: &Session) -> Operation {
+        let hash = self.keys.hash(&next.id);
+        Operation::MoveSnapshot { from: self.snapshot_keys(before), to: self.snapshot_keys(next), hash }
+    }
+
+    pub(super) fn renew_snapshot(&self, session: &Session) -> Operation {
+        expire(&self.keys.snapshot(&session.id), self.retention(session))
+    }
+
+    pub(in crate::layout) fn drop_snapshot(&self, id: &SessionId) -> Operation {
+        Operation::DropSnapshot(self.snapshot_keys_of(id, 0))
     }
 }

@@ -2,11 +2,12 @@
 
 use super::Shard;
 use super::keys::name;
-use super::queries::{Bookmark, Queries, Schedule};
+use super::queries::{Checkpoint, Milestone};
 use crate::args;
 use crate::layout::Planner;
-use crate::layout::plan::{Command, Condition, Phase, Plan};
-use crate::session::Handle;
+use crate::layout::operation::{Condition, Operation, command};
+use crate::layout::plan::{Phase, Plan};
+use crate::session::{Handle, SessionId};
 use crate::time::{Millis, SECOND};
 
 /// Starts the clock of a reaper on Spin. A trigger's channel can't follow the namespace in `config`.
@@ -17,47 +18,69 @@ const READY_WAKES_EVERY: Millis = SECOND;
 
 impl Planner<'_> {
     /// Proves that Redis takes a write through the script, and starts the clock of a reaper on Spin.
+    /// Where a login is one script, this names the same kinds of key, so that it fails wherever a login would.
     pub fn readiness(&self) -> Plan {
-        let mut plan = Plan::new(self.keys.ledger(Shard::FIRST, name::STATS));
-        let write = Command::new("HSET", &plan.home, args!["ready_at", self.now.to_string()]);
+        let mut plan = self.plan(self.keys.ledger(Shard::FIRST, name::STATS));
+        if !self.is_cluster() {
+            let id = SessionId::random();
+            plan.guard.extend([self.keys.hash(&id), self.keys.snapshot(&id)].map(|key| Condition::Missing.on(&key)));
+        }
+        let write = command("HSET", &plan.home, args!["ready_at", self.now.to_string()]);
         plan.add(Phase::Ledger, vec![write, self.wake_once_in(READY_WAKES_EVERY, Shard::FIRST, name::READY)]);
         plan
     }
 
     /// Starts the clock of a reaper on Spin, unless that was tried just now or it has nothing to do.
     pub fn wake_reaper(&self, handle: &Handle) -> Option<Plan> {
-        let wake = self.wake(handle)?;
-        let mut plan = Plan::new(wake.key.clone());
-        plan.add(Phase::Ledger, vec![wake]);
+        let mut plan = self.plan(self.keys.record(handle)).essential();
+        plan.add(Phase::Ledger, vec![self.wake(handle)?]);
         Some(plan)
     }
 
     /// Spin's Redis trigger has no start-up call, so traffic is what starts the reaper's clock.
-    pub(super) fn wake(&self, handle: &Handle) -> Option<Command> {
+    pub(super) fn wake(&self, handle: &Handle) -> Option<Operation> {
         let events = &self.config.events;
         let is_wanted = events.sweep_interval.is_some() || events.webhook.is_some();
-        is_wanted.then(|| self.wake_once_in(WAKE_EVERY, self.keys.shard_of(handle), name::CLOCK))
+        (is_wanted && self.may_wake).then(|| self.wake_once_in(WAKE_EVERY, self.keys.shard_of(handle), name::CLOCK))
     }
 
-    fn wake_once_in(&self, pause: Millis, shard: Shard, name: &str) -> Command {
-        let arguments = args![pause.to_string(), CLOCK_CHANNEL, self.now.to_string()];
-        Command::new("@wake", &self.keys.ledger(shard, name), arguments)
+    fn wake_once_in(&self, pause: Millis, shard: Shard, name: &str) -> Operation {
+        let key = self.keys.ledger(shard, name);
+        Operation::PublishSeldom { key, pause, channel: CLOCK_CHANNEL, message: self.now.to_string() }
     }
 
-    /// Moves a bookmark, unless someone else has moved it `from` there first.
-    pub fn move_bookmark(&self, bookmark: Bookmark, from: &str, to: &str) -> Plan {
-        let mut plan = Plan::new(self.keys.ledger(Shard::FIRST, name::STATS));
-        let is_there = Condition::Fields(vec![(bookmark.field().into(), from.into())]).on(&plan.home);
-        plan.add(Phase::Ledger, vec![Command::new("HSET", &plan.home, args![bookmark.field(), to])]).when(is_there);
+    /// Moves a checkpoint, unless someone else has moved it `from` there first.
+    pub fn move_checkpoint(&self, checkpoint: Checkpoint, from: &str, to: &str) -> Plan {
+        let mut plan = self.plan(self.keys.ledger(Shard::FIRST, name::STATS)).essential();
+        let is_there = Condition::Fields(vec![(checkpoint.field().into(), from.into())]).on(&plan.home);
+        plan.add(Phase::Ledger, vec![command("HSET", &plan.home, args![checkpoint.field(), to])]).when(is_there);
         plan
     }
 
-    /// Removes an order that has been carried out, unless it has been given again since.
-    pub fn close_order(&self, schedule: Schedule, text: &[u8], given: Millis) -> Plan {
-        let remove = Queries(self.keys).unschedule(schedule, vec![text.into()]);
-        let mut plan = Plan::new(remove.key.clone());
-        let is_same = Condition::Score(String::from_utf8_lossy(text).into(), given.to_string()).on(&plan.home);
-        plan.add(Phase::Ledger, vec![remove]).when(is_same);
+    /// Sets a milestone's number.
+    pub fn set_milestone(&self, milestone: Milestone, number: i64) -> Plan {
+        let mut plan = self.plan(self.keys.ledger(Shard::FIRST, name::STATS)).essential();
+        plan.add(Phase::Ledger, vec![command("HSET", &plan.home, args![milestone.field(), number.to_string()])]);
+        plan
+    }
+
+    /// Tells other sweeps to leave the shard alone for so long. Its block is skipped if another has said so.
+    pub fn claim_shard(&self, shard: Shard, ttl: Millis) -> Plan {
+        self.claim(self.keys.ledger(shard, name::SWEEPER), "", ttl).essential()
+    }
+
+    /// Sets a key that expires. Its block is skipped if the key exists.
+    pub fn claim(&self, key: String, text: &str, ttl: Millis) -> Plan {
+        let mut plan = self.plan(key);
+        let is_free = Condition::Missing.on(&plan.home);
+        plan.add(Phase::Ledger, vec![command("SET", &plan.home, args![text, "PX", ttl.to_string()])]).when(is_free);
+        plan
+    }
+
+    /// Sets a key that expires, whether or not it exists.
+    pub fn set_text(&self, key: String, text: &str, ttl: Millis) -> Plan {
+        let mut plan = self.plan(key);
+        plan.add(Phase::Ledger, vec![command("SET", &plan.home, args![text, "PX", ttl.to_string()])]);
         plan
     }
 }

@@ -108,7 +108,7 @@ impl<H: Host> Callback<'_, H> {
         if let Some(session) = visitor.session.as_deref()
             && client.has_logged_out_since(exchange.arrived, &session.marks()).await?
         {
-            store.end(session.clone(), Reason::Revoked).await?;
+            store.sessions().end(session.clone(), Reason::Revoked).await?;
             return Err(Kind::LoginRefused.because("the user logged out at the provider meanwhile").into());
         }
         visitor.other_cookies.extend(marker::for_login(exchange, &client.provider.name));
@@ -181,7 +181,7 @@ impl<H: Host> Callback<'_, H> {
     async fn recheck(&self, handle: &str) -> Result<(), Problem> {
         let Self { store, client, exchange, attempt, url } = self;
         let session = match Handle::parse(handle) {
-            Some(handle) => store.find(&handle).await?,
+            Some(handle) => store.sessions().find(&handle).await?,
             None => None,
         };
         let grant = session.as_ref().and_then(Session::grant).filter(|grant| grant.provider == client.provider.name);

@@ -67,7 +67,7 @@ impl Visitor {
         if let Some(session) = self.session.as_ref().filter(is_news) {
             let store = Rc::clone(store);
             let session = Rc::clone(session);
-            spawn_write::<H>(async move { store.confirm_id(&session).await });
+            spawn_write::<H>(async move { store.sessions().confirm_id(&session).await });
         }
     }
 
@@ -82,8 +82,10 @@ impl Visitor {
             && exchange.request.method != Method::OPTIONS
             && exchange.next != Next::Gateway;
 
-        let mut session =
-            store.load(&self.offered, offers.first().and_then(|offer| offer.form.tells_base64(config))).await?;
+        let mut session = store
+            .sessions()
+            .load(&self.offered, offers.first().and_then(|offer| offer.form.tells_base64(config)))
+            .await?;
         let mut offer = offers.iter().find(|offer| session.as_ref().is_some_and(|found| found.id == offer.id));
         if config.routes.any_has_vault {
             session = Box::pin(self.open_vault(store, exchange, session, may_create)).await?;
@@ -97,7 +99,7 @@ impl Visitor {
         if session.is_none() && config.session.create_always && may_create {
             let by =
                 Requester { seen: None, offered: &self.offered, arrived: exchange.arrived, visit: &visit(exchange) };
-            session = match Box::pin(store.create(&by)).await {
+            session = match Box::pin(store.sessions().create(&by)).await {
                 Err(error) if error.is_refused_write() => {
                     error.log();
                     None
@@ -109,7 +111,7 @@ impl Visitor {
         }
         match session {
             Some(session) if config.context.csrf != CsrfToken::Off && !session.is_copy => {
-                Box::pin(store.with_csrf_token(session)).await
+                Box::pin(store.sessions().with_csrf_token(session)).await
             }
             session => Ok(session),
         }
@@ -125,10 +127,12 @@ impl Visitor {
     ) -> store::Loaded {
         let (handle, session) = match (found, self.offered.first()) {
             (Some(session), _) => (session.handle.clone(), session),
-            (None, Some(id)) => match store.load_copy(id, may_create.then(|| visit(exchange)).as_ref()).await? {
-                Some(found) => found,
-                None => return Ok(None),
-            },
+            (None, Some(id)) => {
+                match store.sessions().load_copy(id, may_create.then(|| visit(exchange)).as_ref()).await? {
+                    Some(found) => found,
+                    None => return Ok(None),
+                }
+            }
             (None, None) => return Ok(None),
         };
         let session = self.tidy_vault(store, exchange, session).await?;
@@ -138,7 +142,7 @@ impl Visitor {
         let held = cookies.filter(|(suffix, value)| suffix.strip_prefix(LATE).is_some_and(is_token) && is_token(value));
         let (suffixes, vouchers): (Vec<_>, Vec<_>) = held.take(MAX_LATE_CHANGES).unzip();
         self.voucher_cookies = suffixes.into_iter().map(str::to_owned).collect();
-        self.redeemed = store.late_changes(&handle, &vouchers).await?;
+        self.redeemed = store.sessions().late_changes(&handle, &vouchers).await?;
         self.redeemed
             .retain(|change| change.still_applies(&session) && change.cookie != session.kept_cookie(&change.field));
         Ok(Some(session))
@@ -164,7 +168,7 @@ impl Visitor {
         let is_stored = match next.changes().count() {
             _ if session.is_copy => false,
             0 => true,
-            _ => match store.store_tidied(&session, &mut next).await {
+            _ => match store.sessions().store_tidied(&session, &mut next).await {
                 Err(error) if error.is_refused_write() => false,
                 outcome => outcome?,
             },
@@ -189,7 +193,7 @@ impl Visitor {
             let store = Rc::clone(store);
             let session = Rc::clone(session);
             let visit = visit(exchange);
-            spawn_write::<H>(async move { store.refresh(&session, visit, is_in_step).await });
+            spawn_write::<H>(async move { store.sessions().touch(&session, visit, is_in_step).await });
         }
     }
 }

@@ -15,8 +15,8 @@ use crate::session::Session;
 use crate::session::attribute::{SECURITY_CONTEXT, VAULT};
 use crate::session::decision::{Cookie, Refusal};
 use crate::session::update::{self, Rules, Step, Update};
-use crate::store::{self, Requester, Store, SyncOptions};
-use crate::{events, log, time};
+use crate::store::{self, LoginAge, Requester, Store, SyncOptions};
+use crate::{log, time};
 
 impl Visitor {
     /// `omitted` names the attributes that the origin could not be shown.
@@ -78,7 +78,7 @@ impl Visitor {
             arrived: exchange.arrived,
             visit: &visit(exchange),
         };
-        let applied = store.apply(update, &by).await.inspect_err(|error| {
+        let applied = store.sessions().apply(update, &by).await.inspect_err(|error| {
             if matches!(error, store::Error::Refused(Refusal::Ended)) {
                 self.cookie = Cookie::Keep;
             }
@@ -117,7 +117,7 @@ impl Visitor {
         if setting.is_none() {
             ids.extend(self.session.iter().map(|seen| seen.id.clone()));
         }
-        let found = store.hashes(&ids).await?.into_iter().filter_map(|hash| hash.ok()?).find(|s| store.is_live(s));
+        let found = store.sessions().peek(&ids).await?;
 
         let seen = self.session.take();
         self.offered.clear();
@@ -125,28 +125,31 @@ impl Visitor {
             Some(session) => {
                 let offer = offers.into_iter().find(|offer| offer.id == session.id);
                 self.form = offer.map(|offer| offer.form).or(self.form.take());
+                let login_anew = seen.as_ref().is_some_and(|seen| {
+                    seen.id != session.id && seen.bytes(SECURITY_CONTEXT) != session.bytes(SECURITY_CONTEXT)
+                });
+                let is_fresh = login_anew || seen.as_ref().is_none_or(|seen| !seen.has_same_user(&session));
                 let options = SyncOptions {
                     visit: visit(exchange),
-                    login_anew: seen.as_ref().is_some_and(|seen| {
-                        seen.id != session.id && seen.bytes(SECURITY_CONTEXT) != session.bytes(SECURITY_CONTEXT)
-                    }),
+                    login_anew,
+                    login_age: if is_fresh { LoginAge::Fresh } else { LoginAge::Unknown },
                     remember_for: setting.and_then(|line| line.lifetime),
                     restore: false,
                     replaces: seen.as_ref().map(|seen| seen.id.clone()).filter(|id| *id != session.id),
                     base64: self.form.as_ref().and_then(|form| form.tells_base64(exchange.config)),
                 };
-                self.session = store.sync_record(session, &options).await?.map(Rc::new);
+                self.session = store.sessions().sync(session, &options).await?.map(Rc::new);
             }
             None => {
                 self.cookie = Cookie::Keep;
                 if let Some(offer) = offers.first() {
-                    store.report_missing(&offer.id).await?;
+                    store.sessions().report_missing(&offer.id).await?;
                 }
             }
         }
         let is_left = |seen: &Rc<Session>| self.session.as_ref().is_none_or(|now| now.handle != seen.handle);
         match seen.filter(is_left) {
-            Some(seen) => events::record_ending(store, &seen.handle).await,
+            Some(seen) => store.upkeep().record_ending(&seen.handle).await,
             None => Ok(()),
         }
     }
@@ -154,7 +157,7 @@ impl Visitor {
 
 /// Such an origin is most often a Spring app, which would set the cookie in every answer.
 async fn explain_dropped_cookie<H: Host>(store: &Store<H>, exchange: &Exchange<'_>) {
-    if store.is_first_to_say(&format!("forward_cookie {}", exchange.route.name)).await {
+    if store.memos().is_first_to_say(&format!("forward_cookie {}", exchange.route.name)).await {
         let cause = "an origin that is not given the session's cookie tried to set it; \
             if it is a Spring app, add forward_cookie = true to its route";
         log::warn("session-cookie-dropped", cause);

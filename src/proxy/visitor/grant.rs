@@ -48,7 +48,7 @@ impl Visitor {
         log::warn("login-ended", "its provider is no longer in the settings");
         self.lapsed = self.session.take();
         self.absence = Absence::Unknown;
-        match store.end(session.clone(), Reason::Revoked).await {
+        match store.sessions().end(session.clone(), Reason::Revoked).await {
             Ok(_) => self.lapsed = None,
             Err(error) => error.log(),
         }

@@ -31,7 +31,8 @@ impl fmt::Display for Verdict {
     }
 }
 
-pub fn verdict(rig: &Rig, history: &[Operation]) -> Verdict {
+/// If Redis `may_evict`, a session may vanish, and so may its events.
+pub fn verdict(rig: &Rig, history: &[Operation], may_evict: bool) -> Verdict {
     let (mut by_id, mut by_handle) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
     let (mut statuses, mut violations) = (BTreeMap::new(), Vec::new());
     for operation in history {
@@ -52,14 +53,15 @@ pub fn verdict(rig: &Rig, history: &[Operation]) -> Verdict {
     }
     by_handle.values().for_each(|operations| check_session(operations, &mut violations));
     let enders = Enders::of(history);
+    by_handle.values().for_each(|operations| check_revocations(operations, &enders, may_evict, &mut violations));
     for issue in history.iter().filter(|operation| operation.status == Some(200)) {
         if let Some(uses) = issue.new_id.as_deref().and_then(|id| by_id.get(id)) {
-            check_id(issue, uses, &enders, &mut violations);
+            check_id(issue, uses, &enders, may_evict, &mut violations);
         }
     }
     // A store that is already known to be wrong may never come to rest.
     if violations.is_empty() {
-        check_events(rig, by_handle.keys().copied(), &mut violations);
+        check_events(rig, by_handle.keys().copied(), may_evict, &mut violations);
     }
     Verdict { violations, statuses, sessions: by_handle.len() }
 }
@@ -115,16 +117,40 @@ impl<'a> Enders<'a> {
     }
 }
 
+/// `operations` all saw one session. No revocation may have begun after one of them had seen it logged in, and have
+/// succeeded before another did.
+fn check_revocations(operations: &[&Operation], enders: &Enders, may_evict: bool, violations: &mut Vec<String>) {
+    let logged_in = || operations.iter().filter(|operation| operation.seen.as_ref().unwrap().user.is_some());
+    let (Some(first), Some(last)) = (logged_in().min_by_key(|o| o.ended), logged_in().max_by_key(|o| o.began)) else {
+        return;
+    };
+    let handle = &first.seen.as_ref().unwrap().handle;
+    let is_binding = |other: &&Operation| match (other.action, &other.seen) {
+        _ if other.status != Some(200) || other.began < first.ended || other.ended > last.began => false,
+        (Action::RevokeUser, _) => true,
+        // An origin's answer does not wait for a long search, which is what finds a session that no list has.
+        (Action::RevokeOthers, Some(own)) => !may_evict && own.user.is_some() && own.handle != *handle,
+        _ => false,
+    };
+    for revocation in enders.between(first, last).filter(is_binding) {
+        // A login to the same session while the revocation is at work counts as a later one.
+        let is_later_login = |login: &Operation| login.action == Action::Login && login.tab / 2 == first.tab / 2;
+        if !enders.between(revocation, revocation).any(is_later_login) {
+            violations.push(format!("a revocation did not hold: {first:?}, {revocation:?}, {last:?}"));
+        }
+    }
+}
+
 /// `uses` are the requests that came with the id that `issue` handed out.
-fn check_id(issue: &Operation, uses: &[&Operation], enders: &Enders, violations: &mut Vec<String>) {
+fn check_id(issue: &Operation, uses: &[&Operation], enders: &Enders, may_evict: bool, violations: &mut Vec<String>) {
     for later in uses.iter().filter(|later| later.status == Some(200)) {
         let Some(seen) = &later.seen else {
             let could_end_it = |other: &Operation| match other.action {
                 _ if std::ptr::eq(other, issue) || std::ptr::eq(other, *later) => false,
-                Action::RevokeOthers => true,
+                Action::RevokeOthers | Action::RevokeUser => true,
                 _ => other.tab / 2 == issue.tab / 2,
             };
-            if !enders.between(issue, later).any(could_end_it) {
+            if !may_evict && !enders.between(issue, later).any(could_end_it) {
                 violations.push(format!("logged out for no reason: {issue:?}, {later:?}"));
             }
             continue;
@@ -148,8 +174,9 @@ fn check_id(issue: &Operation, uses: &[&Operation], enders: &Enders, violations:
 }
 
 /// Ends every session that is left, so that each must have exactly one ending.
-fn check_events<'a>(rig: &Rig, seen: impl Iterator<Item = &'a str>, violations: &mut Vec<String>) {
-    let is_over = || rig.keys("{edge*}:due").is_empty();
+fn check_events<'a>(rig: &Rig, seen: impl Iterator<Item = &'a str>, may_evict: bool, violations: &mut Vec<String>) {
+    // A session that was evicted, or whose record was, stays due until its time.
+    let is_over = || may_evict || rig.keys("{edge*}:due").is_empty();
     rig.with_sweeps("every session has ended", || {
         for session in rig.admin("GET", "sessions?limit=1000")["sessions"].as_array().unwrap() {
             rig.edge.admin("DELETE", &format!("sessions/{}", session["handle"].as_str().unwrap()), "");
@@ -162,6 +189,6 @@ fn check_events<'a>(rig: &Rig, seen: impl Iterator<Item = &'a str>, violations: 
         *created += usize::from(event["type"] == "created");
         *endings += usize::from(event["reason"].is_string());
     }
-    let wrong = counts.iter().filter(|(_, counts)| **counts != (1, 1));
+    let wrong = counts.iter().filter(|(_, counts)| if may_evict { counts.1 > 1 } else { **counts != (1, 1) });
     violations.extend(wrong.map(|(handle, counts)| format!("{handle} was created and ended {counts:?} times")));
 }

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, RwLock};
 
-use edge_support::{Browser, Edge, Request, Rig, eventually, in_parallel};
+use edge_support::{ADMIN_TOKEN, Browser, Edge, Message, Request, Rig, eventually, in_parallel};
 use serde_json::{Value, json};
 
 use super::check::{self, Verdict};
@@ -23,6 +23,8 @@ pub enum Action {
     Rotate,
     Logout,
     RevokeOthers,
+    /// An operator logs the tab's user out. Its status is 200 only if the answer says that this has finished.
+    RevokeUser,
 }
 
 /// What the origin was shown.
@@ -61,6 +63,7 @@ pub struct Load<'a> {
     clock: AtomicU64,
     successes: AtomicU64,
     stopped: AtomicBool,
+    may_evict: AtomicBool,
 }
 
 /// Runs `faults` while the clients work, and then checks what they saw.
@@ -72,6 +75,7 @@ pub fn under_load(rig: &Rig, seed: u64, faults: impl FnOnce(&Load)) -> Verdict {
         clock: AtomicU64::new(0),
         successes: AtomicU64::new(0),
         stopped: AtomicBool::new(false),
+        may_evict: AtomicBool::new(false),
     };
     let mut history: Vec<_> = std::thread::scope(|scope| {
         let tabs = scope.spawn(|| in_parallel(TABS, |tab| load.work(tab, seed)));
@@ -86,7 +90,7 @@ pub fn under_load(rig: &Rig, seed: u64, faults: impl FnOnce(&Load)) -> Verdict {
     for tab in (0..TABS).step_by(4) {
         rig.admin("DELETE", &format!("users/{}/sessions", user_of(tab)));
     }
-    check::verdict(rig, &history)
+    check::verdict(rig, &history, load.may_evict.load(SeqCst))
 }
 
 struct StopOnDrop<'a>(&'a AtomicBool);
@@ -113,6 +117,17 @@ impl Load<'_> {
         *self.second_edge.write().unwrap() = replacement;
     }
 
+    /// As [`Self::kill_an_edge`], with a replacement whose clock is a few seconds off.
+    pub fn skew_a_clock(&self) {
+        let replacement = self.rig.edge_with_clock_ahead([2, -1, 1, -3][self.operations() as usize % 4]);
+        *self.second_edge.write().unwrap() = replacement;
+    }
+
+    /// Tells the checker that sessions and their records may vanish.
+    pub fn expect_evictions(&self) {
+        self.may_evict.store(true, SeqCst);
+    }
+
     fn work(&self, tab: usize, seed: u64) -> Vec<Operation> {
         let (mut random, mut history) = (fastrand::Rng::with_seed(seed * 1000 + tab as u64), Vec::<Operation>::new());
         while !self.stopped.load(SeqCst) {
@@ -123,6 +138,7 @@ impl Load<'_> {
                 84..91 => Action::Login,
                 91..96 => Action::Rotate,
                 96..98 => Action::Logout,
+                _ if random.u8(..8) == 0 => Action::RevokeUser,
                 _ => Action::RevokeOthers,
             };
             let port = if random.bool() { self.rig.edge.port } else { self.second_edge.read().unwrap().port };
@@ -160,11 +176,17 @@ impl Load<'_> {
             Action::Rotate => request.update(r#"{"rotate":true}"#),
             Action::Logout => request.update(r#"{"logout":true}"#),
             Action::RevokeOthers => request.update(r#"{"revoke":"others"}"#),
+            Action::RevokeUser => Request::new("DELETE", &format!("/.edge-session/users/{}/sessions", user_of(tab)))
+                .header("authorization", format!("Bearer {ADMIN_TOKEN}")),
         };
         let response = request.try_send(port).ok();
         let mut operation =
             Operation { tab, action, began, ended: 0, sent_id: id, status: None, seen: None, new_id: None };
-        if let Some(response) = response {
+        if action == Action::RevokeUser {
+            let is_unfinished = |response: &Message| response.status == 200 && response.json()["finished"] == false;
+            operation.sent_id = None;
+            operation.status = response.map(|response| if is_unfinished(&response) { 503 } else { response.status });
+        } else if let Some(response) = response {
             operation.status = Some(response.status);
             operation.new_id =
                 response.session_cookie().and_then(|line| line.split(['=', ';']).nth(1)).map(str::to_owned);

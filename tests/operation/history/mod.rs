@@ -8,7 +8,7 @@ mod load;
 
 use std::sync::Arc;
 
-use edge_support::{LAYOUTS, Redis, Setup};
+use edge_support::{LAYOUTS, Redis, Rig, Setup};
 
 pub use self::load::{Load, under_load};
 use crate::faults::{self, Fault};
@@ -17,41 +17,65 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-#[test]
-fn nothing_is_lost_revived_leaked_or_ended_twice() {
-    let (operations, seed) = (setting("HISTORY_OPERATIONS", 6000), setting("HISTORY_SEED", 1));
-    let mut random = fastrand::Rng::with_seed(seed);
-    let (rig, relay) = faults::rig(LAYOUTS[seed as usize % 5], "");
-    let verdict = under_load(&rig, seed, |load| {
+/// The last part of a run. Once Redis evicts, a session may vanish, but an ended one must stay ended.
+fn while_redis_evicts(rig: &Rig, seed: u64, operations: u64) {
+    let verdict = under_load(rig, seed, |load| {
+        load.expect_evictions();
+        load.skew_a_clock();
         while load.operations() < operations {
-            let fault = random.choice(Fault::ALL).unwrap();
-            eprintln!("after {} operations: {fault:?}", load.operations());
-            fault.inflict(&rig, &relay, load, || ());
-            load.await_successes(operations / 200);
+            faults::evict_some(rig);
+            load.await_successes(100);
         }
     });
-    eprintln!("seed {seed}: {verdict}");
+    let evicted =
+        rig.redis.masters().map(|node| node.info("evicted_keys").unwrap().parse::<u64>().unwrap()).sum::<u64>();
+    eprintln!("seed {seed}, {evicted} keys evicted: {verdict}");
+    assert!(evicted > 0);
     verdict.assert_clean();
 }
 
 #[test]
+fn nothing_is_lost_revived_leaked_or_ended_twice() {
+    let (operations, seed) = (setting("HISTORY_OPERATIONS", 7500), setting("HISTORY_SEED", 1));
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (rig, relay) = faults::rig(LAYOUTS[seed as usize % 5], "");
+    let verdict = under_load(&rig, seed, |load| {
+        while load.operations() < operations * 4 / 5 {
+            let fault = random.choice(Fault::ALL).unwrap();
+            eprintln!("after {} operations: {fault:?}", load.operations());
+            fault.inflict(&rig, &relay, load, || ());
+            load.await_successes(operations / 250);
+        }
+    });
+    eprintln!("seed {seed}: {verdict}");
+    verdict.assert_clean();
+    while_redis_evicts(&rig, seed, operations / 5);
+}
+
+#[test]
 fn the_same_holds_on_a_cluster_while_its_slots_move() {
-    let (operations, seed) = (setting("HISTORY_OPERATIONS", 3000), setting("HISTORY_SEED", 1));
+    let (operations, seed) = (setting("HISTORY_OPERATIONS", 3750), setting("HISTORY_SEED", 1));
     let setup = Setup::new(faults::SETTINGS).form(LAYOUTS[seed as usize % 5], "jdk");
     let rig = setup.on(&Arc::new(Redis::cluster())).without_reaper().start();
     // A million operations see every slot move, and with that every shard of the ledger.
     let (slots, mut moved) = (operations * 16384 / 1_000_000, 0);
+    let before_evictions = operations * 4 / 5;
     let verdict = under_load(&rig, seed, |load| {
-        while moved < slots || load.operations() < operations {
+        while moved < slots || load.operations() < before_evictions {
             rig.redis.move_slot((moved * 5471 % 16384) as u16, |_| ());
             moved += 1;
-            if moved > slots || moved * operations > load.operations() * slots {
+            if moved % 200 == 20 {
+                load.skew_a_clock();
+                faults::while_full(&rig, || load.await_successes(50));
+            }
+            if moved > slots || moved * before_evictions > load.operations() * slots {
                 load.await_successes(20);
             }
         }
     });
     eprintln!("seed {seed}, {moved} slots moved: {verdict}");
     verdict.assert_clean();
+    while_redis_evicts(&rig, seed, operations / 5);
 }
 
 #[test]

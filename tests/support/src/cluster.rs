@@ -116,6 +116,21 @@ impl Redis {
         self.await_health();
     }
 
+    /// Has a sentinel begin a planned failover, and returns once that sentinel names the new master.
+    pub fn begin_sentinel_failover(&self) {
+        let leader = self.sentinels.last().unwrap();
+        let named = || leader.run::<Vec<String>>("SENTINEL get-master-addr-by-name", "main");
+        let old = named();
+        until("the sentinel has begun", || leader.try_run::<()>("SENTINEL FAILOVER", "main").ok());
+        eventually("it names the new master", || named() != old);
+    }
+
+    /// Waits until the old master follows the new one, and has lost whatever it took meanwhile.
+    pub fn finish_sentinel_failover(&self) {
+        eventually("there is one master", || self.masters().count() == 1);
+        self.await_health();
+    }
+
     pub fn master_of(&self, key: &str) -> &Node {
         self.masters().find(|node| node.serves(key)).unwrap()
     }

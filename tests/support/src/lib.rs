@@ -9,6 +9,7 @@
 //! | `REDIS_SERVER` | The server's program, if not `redis-server`. |
 
 mod browser;
+mod clock;
 mod cluster;
 mod crowd;
 mod edge;
@@ -37,5 +38,7 @@ pub use self::port::free_port;
 pub use self::process::Process;
 pub use self::provider::{Provider, ProviderState, parameters};
 pub use self::redis::{Node, Redis};
-pub use self::rig::{ADMIN_TOKEN, LAYOUTS, Rig, SWEEP_TOKEN, Setup, WEBHOOK_SECRET, each_form, each_layout, layouts};
+pub use self::rig::{
+    ADMIN_TOKEN, LAYOUTS, Rig, SWEEP_TOKEN, Setup, WEBHOOK_SECRET, each_form, each_layout, each_own_form, layouts,
+};
 pub use self::wait::{eventually, in_parallel, now, until};

@@ -97,6 +97,12 @@ impl Node {
         info.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.to_owned()))
     }
 
+    /// How often the server has run the command, which is named as in `INFO commandstats`.
+    pub fn calls(&self, command: &str) -> usize {
+        let stats = self.info(&format!("cmdstat_{command}")).unwrap_or("calls=0".into());
+        stats.split([',', '=']).nth(1).unwrap().parse().unwrap()
+    }
+
     /// Whether the key's slot is on this node.
     pub fn serves(&self, key: &str) -> bool {
         self.try_run::<()>("EXISTS", key).is_ok()
@@ -109,9 +115,18 @@ impl Node {
     /// The commands that Redis ran during `work`, those inside scripts included, less the greeting
     /// of a new connection.
     pub fn commands_during(&self, work: impl FnOnce()) -> Vec<String> {
+        let monitor = self.monitor();
+        work();
+        self.commands_seen_by(monitor)
+    }
+
+    fn monitor(&self) -> redis::Connection {
         let mut monitor = self.connect().unwrap();
         redis::cmd("MONITOR").exec(&mut monitor).unwrap();
-        work();
+        monitor
+    }
+
+    fn commands_seen_by(&self, mut monitor: redis::Connection) -> Vec<String> {
         self.exec("ECHO done");
         let next = || String::from_owned_redis_value(monitor.recv_response().unwrap()).unwrap();
         let commands = std::iter::repeat_with(next).map(|line| line.split_once("] ").unwrap().1.replace('"', ""));
@@ -156,6 +171,13 @@ impl Redis {
             let masters = Some(Vec::from_iter(self.masters())).filter(|all| all.len() <= self.nodes.len() / 2)?;
             masters.iter().find_map(|node| node.try_run(command, &arguments).ok())
         })
+    }
+
+    /// As [`Node::commands_during`], on every master.
+    pub fn commands_during(&self, work: impl FnOnce()) -> Vec<String> {
+        let monitors: Vec<_> = self.masters().map(|node| (node, node.monitor())).collect();
+        work();
+        monitors.into_iter().flat_map(|(node, monitor)| node.commands_seen_by(monitor)).collect()
     }
 
     /// What each master holds, asked in turn. A key on the move may show twice, or not at all.

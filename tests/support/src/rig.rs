@@ -240,6 +240,13 @@ pub fn each_layout(setup: Setup, test: impl Fn(&Rig) + Sync) {
     });
 }
 
+/// As [`each_form`], on rigs of its own.
+pub fn each_own_form(setup: Setup, test: impl Fn(&Rig) + Sync) {
+    in_parallel(form_count(), |index| {
+        named(&setup.clone().form(LAYOUTS[index % 5], ENCODINGS[index % 3]).start(), &test)
+    });
+}
+
 /// On a thread whose name puts the form into any failure's message.
 fn named(rig: &Rig, test: &(impl Fn(&Rig) + Sync)) {
     thread::scope(|scope| {

@@ -1,0 +1,7 @@
+//! Runs reads and plans, through two Lua scripts that know nothing of layouts.
+
+mod commit;
+mod read;
+mod script;
+
+pub use self::read::{fields, whole_hash};
