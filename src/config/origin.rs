@@ -67,6 +67,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn no_variable_panics_and_each_name_reads_back() {
+        let pieces =
+            ["http://", "https://", "a", "B", ":80", ":1", "/", "/x", ",", ", ", "é", "[::1]", "@", "?", "://"];
+        let mut random = fastrand::Rng::with_seed(23);
+        for _ in 0..20_000 {
+            let rest: String = (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            if let Some(origin) = Origin::parse(&format!("http://{rest}")) {
+                assert_eq!(origin.name().split(' ').count(), origin.instances().len(), "{rest}");
+                assert!(Origin::are_one_app(origin.name(), &origin.instances()[0].to_string()), "{rest}");
+            }
+        }
+    }
+
+    #[test]
     fn a_variable_lists_instances_with_commas() {
         let cases = [
             ("http://a", Some("http://a")),
