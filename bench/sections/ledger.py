@@ -50,8 +50,9 @@ def spread(rig: Rig, report: Report) -> None:
             measure(rig, origin, [row], rounds=1)
             commands = [counters([store])["commands"] - start for store, start in zip(stores, before, strict=True)]
             rows.append([name, path[1:], f"{row['rate']:,.0f}", f"{row['commands']:.1f}"])
-            if len(stores) == 1:
-                report.at_most(f"Redis commands for a {path[1:]}", row["commands"], 10 if path == "/write" else 30, "")
+            most = {("/write", 1): 10, ("/login", 1): 30, ("/login", 3): 48}.get((path, len(stores)))
+            if most:
+                report.at_most(f"Redis commands for a {path[1:]}: {name.lower()}", row["commands"], most, "")
         shares = [100 * max(figures) / sum(figures) for figures in (commands, memory)]
     report.text("The native server with its default settings:")
     report.table(["Redis", "Work", "Requests/s", "Redis commands a request"], rows)
@@ -75,6 +76,26 @@ def round_trips(rig: Rig, report: Report) -> None:
     trips = (medians[1] - medians[0]) / DELAY
     report.text(f"A write on a cluster takes {medians[0]:.1f} ms, and {medians[1]:.1f} ms with Redis {DELAY} ms away.")
     report.at_most("Round trips that a write waits for on a cluster", round(trips), 3, "")
+
+
+def in_proportion(rig: Rig, report: Report) -> None:
+    store = Store(rig, "--appendonly", "yes", "--appendfsync", "no", "--dir", rig.path("aof").parent)
+    edge = hosts.native(rig, Origin(rig), store.url, "--no-reaper")
+    template = Template(edge, store, DATA)
+    template.clone(1999, same_user=True)
+    page = f"users/{user(0)}/sessions?limit=10"
+    admin(edge, "POST", "sweep")
+    before = counters([store])["commands"]
+    admin(edge, "GET", page)
+    commands = counters([store])["commands"] - before
+    report.at_most("Redis commands for a page of ten from a user's 2,000 sessions", commands, 100, "")
+
+    route = f"sessions/{template.handle.decode()}"
+    admin(edge, "PATCH", route, json.dumps({"set": {"text": "x" * 900_000}}))
+    before = store.call("INFO", "persistence")["aof_current_size"]
+    admin(edge, "PATCH", route, json.dumps({"increment": {"count": 1}}))
+    appended = store.call("INFO", "persistence")["aof_current_size"] - before
+    report.at_most("Bytes appended to Redis's log by one increment in a 900 KB session", appended, 2000, "")
 
 
 def has_woken_reaper(edge: Server, store: Store) -> bool:
@@ -153,6 +174,6 @@ def large(rig: Rig, report: Report) -> None:
 
 def run(rig: Rig, report: Report) -> None:
     expiries: list[Callable[[Rig, Report], None]] = [partial(mass_expiry, host=host) for host in hosts.BOTH]
-    for part in (spread, round_trips, *expiries, large):
+    for part in (spread, in_proportion, round_trips, *expiries, large):
         with Rig(rig.options) as own:
             part(own, report)

@@ -36,8 +36,12 @@ const showSession = (() => {
     /** @param {Summary & Attributes} session */
     function render(session) {
       const text = ["Session ", shortHandle(handle), " (", userName(session.user), ") ends at once, and its data is lost."];
+      const revokeNow = async () => {
+        const reply = await api.call(path, "DELETE");
+        if (reply) throw new Error("Redis may have evicted its record. The sweep is still searching for it.");
+      };
       const ask = () =>
-        confirmAction({ title: "Revoke this session?", text, label: "Revoke" }, () => api.call(path, "DELETE"), () => {
+        confirmAction({ title: "Revoke this session?", text, label: "Revoke" }, revokeNow, () => {
           dialog.close();
           onRevoked();
         });

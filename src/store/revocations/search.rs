@@ -27,7 +27,7 @@ use crate::time::{self, Millis};
 const SMALL_STORE: usize = 5000;
 const KEYS_A_STEP: usize = 500;
 /// A session that never stops changing its id slips through about one pass in three, and so through all of these
-/// about twice in a million times.
+/// about once in 100,000 times.
 const PASSES: usize = 12;
 
 /// How far the shared search has got.
