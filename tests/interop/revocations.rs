@@ -18,8 +18,9 @@ fn nobody_who_was_logged_in_outruns_a_logout() {
     // One call can list all keys, and then it can't.
     for (other_keys, (method, route)) in [0, 20_000].into_iter().flat_map(|keys| calls.map(|call| (keys, call))) {
         redis.run::<()>("EVAL", ("for i = 1, ARGV[1] + 0 do redis.call('SET', 'other' .. i, '') end", 0, other_keys));
+        let stranger = rig.browser();
         let log_in = |user| {
-            let mut browser = rig.browser();
+            let mut browser = stranger.clone();
             browser.log_in(Via::Spring, user, &[]);
             browser
         };
@@ -29,7 +30,7 @@ fn nobody_who_was_logged_in_outruns_a_logout() {
             threads.spawn(|| {
                 // Not `log_in`, which fails if `revoke-all` ends the session that it is making.
                 while !has_finished.load(SeqCst) {
-                    let mut newcomer = rig.browser();
+                    let mut newcomer = stranger.clone();
                     for path in ["/session/login/oauth2", "/session/rotate"] {
                         newcomer.send(Via::Spring, Request::post(path));
                     }
