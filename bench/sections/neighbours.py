@@ -8,7 +8,7 @@ import struct
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from statistics import median
 
@@ -39,9 +39,11 @@ class Scene:
     rig: Rig
     edge: Server
     large_cookies: list[str]
+    # Closes after the threads that add to it have ended.
+    connections: ExitStack
 
     def connect(self, first_bytes: bytes) -> socket.socket:
-        connection = self.rig.enter_context(socket.create_connection(("127.0.0.1", self.edge.port), timeout=30))
+        connection = self.connections.enter_context(socket.create_connection(("127.0.0.1", self.edge.port), timeout=30))
         connection.sendall(first_bytes)
         return connection
 
@@ -202,7 +204,7 @@ def sample(
     readers = Load(edge, "/read", cookies[0], may_fail=True)
     Run(rig, readers, 1).outcome()
     before = Run(rig, readers, rig.options.seconds).outcome()
-    neighbour(Scene(rig, edge, cookies[1]))
+    neighbour(Scene(rig, edge, cookies[1], rig.enter_context(ExitStack())))
     run, memory = Run(rig, readers, rig.options.seconds), 0
     while run.is_running():
         memory = max(memory, edge.resident_bytes())
