@@ -124,8 +124,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = str::from_utf8(bytes).map(edge_session::store::Cursor::parse);
     edge_session::layout::ledger::Snapshot::read_packed(bytes);
     edge_session::session::revocation::Target::parse(bytes);
-    let (token, keys) = str::from_utf8(bytes).ok().and_then(|text| text.split_once('\n')).unwrap_or_default();
-    Subject::of_token(token);
-    let _ = edge_session::oidc::jwt::verify(token, &keys.parse().unwrap_or_default());
+    let _ = str::from_utf8(bytes).map(Subject::of_token);
     Encodings::detect(&Fields::from([("sessionAttr:a".into(), bytes.to_vec())]), edge_session::codec::Encoding::Jdk);
 });

@@ -1,5 +1,7 @@
 //! The provider's word that a user has logged out there, by OpenID Connect Back-Channel Logout 1.0.
 
+use std::rc::Rc;
+
 use serde::Deserialize;
 
 use super::client::Client;
@@ -21,7 +23,7 @@ const KEEP_TRYING: Millis = 25 * SECOND;
 /// Ends the sessions that the form's `logout_token` names. Providers don't call twice, so this goes on trying
 /// through a stall of Redis, also once the provider has stopped waiting. False if some may still live, which the
 /// sweep then ends.
-pub async fn log_out<H: Host>(store: &Store<H>, provider: &str, form: &[u8]) -> Result<bool, Problem> {
+pub async fn log_out<H: Host>(store: &Rc<Store<H>>, provider: &str, form: &[u8]) -> Result<bool, Problem> {
     let client = Client::new(store, provider)?;
     let token = form_urlencoded::parse(form).find(|(name, _)| name == "logout_token").unwrap_or_default().1;
     let give_up = time::now() + KEEP_TRYING;
@@ -41,14 +43,14 @@ impl<H: Host> Client<'_, H> {
         let checked = self.verify(token, &clients.collect::<Vec<_>>()).await?.and_then(|claims| {
             ensure("events", claims["events"][EVENT].is_object())?;
             ensure("nonce", claims.get("nonce").is_none())?;
-            let marks = Subject::deserialize(&claims).map(|subject| subject.marks_to_end()).unwrap_or_default();
-            ensure("sid or sub", !marks.is_empty())?;
+            let digests = Subject::deserialize(&claims).map(|subject| subject.digests_to_end()).unwrap_or_default();
+            ensure("sid or sub", !digests.is_empty())?;
             Ok((
-                marks,
+                digests,
                 claims["jti"].as_str().map(|id| format!("{} {id}", self.provider.issuer)).ok_or(Fault::Claim("jti"))?,
             ))
         });
-        let (marks, id) =
+        let (digests, id) =
             checked.map_err(|fault| Kind::BadRequest.because(format_args!("the logout token is refused: {fault}")))?;
 
         // It counts as used only once it has worked, so that the provider can try again after a failure.
@@ -57,19 +59,19 @@ impl<H: Host> Client<'_, H> {
             return Err(Kind::BadRequest.because("the logout token has been used before"));
         }
         let mut finished = true;
-        for mark in &marks {
-            self.store.memos().set(tombstone(mark), "", TOMBSTONE_TIME).await?;
-            finished &= self.store.revocations().end_subject(mark).await?;
+        for digest in &digests {
+            self.store.memos().set(tombstone(digest), "", TOMBSTONE_TIME).await?;
+            finished &= self.store.revocations().end_subject(digest).await?;
         }
         self.store.memos().set(used, "", jwt::MAX_AGE + 2 * jwt::MAX_SKEW).await?;
         Ok(finished)
     }
 
-    /// Whether a logout for a session with these marks has come since then. It may have missed one that was just being made.
-    pub async fn has_logged_out_since(&self, since: Millis, marks: &[String]) -> Result<bool, Problem> {
-        for mark in marks {
+    /// Whether a logout for a session with these digests has come since then. It may have missed one that was just being made.
+    pub async fn has_logged_out_since(&self, since: Millis, digests: &[String]) -> Result<bool, Problem> {
+        for digest in digests {
             // Its age comes from Redis, since the replica that wrote it may have another time.
-            let left = self.store.memos().time_left(tombstone(mark)).await?;
+            let left = self.store.memos().time_left(tombstone(digest)).await?;
             if left.is_some_and(|left| time::now() - (TOMBSTONE_TIME - left) >= since) {
                 return Ok(true);
             }
@@ -78,6 +80,6 @@ impl<H: Host> Client<'_, H> {
     }
 }
 
-fn tombstone(mark: &str) -> Memo<'_> {
-    Memo { kind: "logged-out", name: mark }
+fn tombstone(digest: &str) -> Memo<'_> {
+    Memo { kind: "logged-out", name: digest }
 }

@@ -1,28 +1,28 @@
-//! Checks a provider's signed tokens: ID tokens and logout tokens.
+//! Checks a provider's signed tokens. `jsonwebtoken` reads them, and checks the signature, `exp` and `nbf`.
+//! Choosing the key, and the rules that OpenID Connect adds, are here.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use p256::ecdsa::signature::Verifier;
-use p256::ecdsa::{Signature, VerifyingKey};
-use rsa::{BigUint, Pkcs1v15Sign, Pss, RsaPublicKey};
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
+use super::issuer::Issuer;
 use crate::time::{MINUTE, Millis, SECOND};
 
 /// No other is believed: not `none`, and none that a client's secret could make.
-pub const ALGORITHMS: [&str; 3] = ["RS256", "PS256", "ES256"];
+pub const ALGORITHMS: [&str; 9] = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"];
 /// How far the provider's clock may be from ours.
 pub const MAX_SKEW: Millis = MINUTE;
-/// A token is used as soon as it is made.
+/// An ID token or a logout token is used as soon as it is made.
 pub const MAX_AGE: Millis = 10 * MINUTE;
-const MIN_RSA_BITS: usize = 2048;
+const MIN_RSA_BYTES: usize = 256;
 /// So that a token with no `kid` costs a bounded time.
 const MAX_KEYS_TRIED: usize = 8;
 
 /// What is wrong with a token.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Fault {
-    #[error("it is not a JWT signed with RS256, PS256 or ES256")]
+    #[error("it is not a JWT signed with an RSA, P-256, P-384 or Ed25519 key")]
     Form,
     #[error("none of the provider's keys has signed it")]
     Signature,
@@ -30,61 +30,86 @@ pub enum Fault {
     Claim(&'static str),
 }
 
-/// The claims of a token that one of the keys in this JWKS has signed.
-pub fn verify(token: &str, jwks: &Value) -> Result<Value, Fault> {
-    let (signed, signature) = token.rsplit_once('.').ok_or(Fault::Form)?;
-    let (header, claims) = signed.split_once('.').ok_or(Fault::Form)?;
-    let object = |part| serde_json::from_slice(&decode(part)?).ok().filter(Value::is_object);
-    let ((header, claims), signature) = object(header).zip(object(claims)).zip(decode(signature)).ok_or(Fault::Form)?;
-    let algorithm = header["alg"]
-        .as_str()
-        .filter(|name| ALGORITHMS.contains(name) && header["crit"].is_null())
-        .ok_or(Fault::Form)?;
+/// A token that its issuer has signed, and that is valid now.
+pub struct Verified {
+    /// The header's `typ`.
+    pub media_type: Option<String>,
+    pub claims: Value,
+}
 
-    let agrees = |one: &Value, other: &Value| one.is_null() || other.is_null() || one == other;
-    let fits = |key: &&Value| agrees(&key["kid"], &header["kid"]) && agrees(&key["alg"], &header["alg"]);
-    let mut keys = signing_keys(jwks).filter(fits).take(MAX_KEYS_TRIED);
-    keys.find_map(|key| has_signed(key, algorithm, signed.as_bytes(), &signature))
-        .map(|()| claims)
-        .ok_or(Fault::Signature)
+/// Checks that one of the keys in this JWKS has signed the token for that issuer, and that it is valid now.
+pub fn verify(token: &str, jwks: &Value, issuer: &Issuer) -> Result<Verified, Fault> {
+    let header = jsonwebtoken::decode_header(token).map_err(|_| Fault::Form)?;
+    let name = ALGORITHMS.into_iter().find(|name| name.parse().is_ok_and(|known: Algorithm| known == header.alg));
+    let (Some(name), None) = (name, &header.crit) else {
+        return Err(Fault::Form);
+    };
+    let mut validation = Validation::new(header.alg);
+    validation.leeway = (MAX_SKEW / SECOND) as u64;
+    validation.validate_nbf = true;
+    validation.validate_aud = false;
+
+    let agrees = |ours: &Value, theirs: Option<&str>| ours.is_null() || theirs.is_none_or(|theirs| ours == theirs);
+    let fits = |key: &&Value| agrees(&key["kid"], header.kid.as_deref()) && agrees(&key["alg"], Some(name));
+    let keys = signing_keys(jwks).filter(fits).filter_map(|jwk| Some((jwk, decoding_key(jwk, name)?)));
+    for (jwk, key) in keys.take(MAX_KEYS_TRIED) {
+        let claims = match jsonwebtoken::decode::<Value>(token, &key, &validation).map_err(|error| error.into_kind()) {
+            Ok(decoded) if decoded.claims.is_object() => decoded.claims,
+            Err(ErrorKind::ExpiredSignature | ErrorKind::MissingRequiredClaim(_)) => return Err(Fault::Claim("exp")),
+            Err(ErrorKind::ImmatureSignature | ErrorKind::InvalidClaimFormat(_)) => return Err(Fault::Claim("nbf")),
+            Ok(_) | Err(ErrorKind::Json(_) | ErrorKind::Base64(_)) => return Err(Fault::Form),
+            Err(_) => continue,
+        };
+        ensure("iss", issuer.has_issued(&claims, jwk))?;
+        return Ok(Verified { media_type: header.typ, claims });
+    }
+    Err(Fault::Signature)
 }
 
 /// The keys of a JWKS that are for signatures, and of a kind that [`verify`] knows.
 pub fn signing_keys(jwks: &Value) -> impl Iterator<Item = &Value> {
     let keys = jwks["keys"].as_array().into_iter().flatten();
-    keys.filter(|key| key["use"] != "enc" && (key["kty"] == "RSA" || key["crv"] == "P-256"))
+    let is_known =
+        |key: &Value| key["kty"] == "RSA" || matches!(key["crv"].as_str(), Some("P-256" | "P-384" | "Ed25519"));
+    keys.filter(move |key| key["use"] != "enc" && is_known(key))
 }
 
-fn has_signed(key: &Value, algorithm: &str, message: &[u8], signature: &[u8]) -> Option<()> {
-    let member = |name: &str| decode(key[name].as_str()?);
-    if algorithm == "ES256" {
-        let key = VerifyingKey::from_sec1_bytes(&[vec![4], member("x")?, member("y")?].concat()).ok()?;
-        return key.verify(message, &Signature::from_slice(signature).ok()?).ok();
+/// None if the key is not for this algorithm, or is too short.
+fn decoding_key(jwk: &Value, algorithm: &str) -> Option<DecodingKey> {
+    let member = |name: &str| Some(jwk[name].as_str()?.trim_end_matches('='));
+    let bytes = |name: &str| BASE64_URL_SAFE_NO_PAD.decode(member(name)?).ok();
+    match (algorithm, jwk["crv"].as_str()) {
+        ("ES256", Some("P-256")) | ("ES384", Some("P-384")) => {
+            DecodingKey::from_ec_components(member("x")?, member("y")?).ok()
+        }
+        ("EdDSA", Some("Ed25519")) if bytes("x")?.len() == 32 => DecodingKey::from_ed_components(member("x")?).ok(),
+        (_, None) if algorithm.starts_with(['R', 'P']) => {
+            // Some providers put a zero in front, as for a signed number.
+            let modulus: Vec<_> = bytes("n")?.into_iter().skip_while(|byte| *byte == 0).collect();
+            let exponent = bytes("e")?;
+            (modulus.len() >= MIN_RSA_BYTES).then(|| DecodingKey::from_rsa_raw_components(&modulus, &exponent))
+        }
+        _ => None,
     }
-    let modulus = Some(BigUint::from_bytes_be(&member("n")?)).filter(|modulus| modulus.bits() >= MIN_RSA_BITS)?;
-    let key = RsaPublicKey::new(modulus, BigUint::from_bytes_be(&member("e")?)).ok()?;
-    let digest = Sha256::digest(message);
-    match algorithm {
-        "RS256" => key.verify(Pkcs1v15Sign::new::<Sha256>(), &digest, signature).ok(),
-        _ => key.verify(Pss::new::<Sha256>(), &digest, signature).ok(),
-    }
 }
 
-fn decode(text: &str) -> Option<Vec<u8>> {
-    BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()
+/// A token's audiences, be they one or a list.
+pub fn audiences(claims: &Value) -> &[Value] {
+    claims["aud"].as_array().map_or(std::slice::from_ref(&claims["aud"]), Vec::as_slice)
 }
 
-/// Checks what both kinds of token have: that it is from the issuer, for one of the clients, and fresh.
-pub fn check_claims(claims: &Value, issuer: &str, clients: &[&str], now: Millis) -> Result<(), Fault> {
+/// Checks what ID tokens and logout tokens have in common: that they are for one of the clients, and fresh.
+pub fn check_for_client(claims: &Value, clients: &[&str], now: Millis) -> Result<(), Fault> {
     let is_ours = |client: &Value| client.as_str().is_some_and(|client| clients.contains(&client));
-    let time = |name: &str| claims[name].as_f64().map(|seconds| (seconds as Millis).saturating_mul(SECOND));
-    let audiences = claims["aud"].as_array().map_or(std::slice::from_ref(&claims["aud"]), Vec::as_slice);
-    ensure("iss", claims["iss"] == issuer)?;
+    let audiences = audiences(claims);
     ensure("aud", audiences.iter().any(is_ours))?;
     ensure("azp", if claims["azp"].is_null() { audiences.iter().all(is_ours) } else { is_ours(&claims["azp"]) })?;
-    ensure("iat", time("iat").is_some_and(|at| (now - MAX_AGE..=now + MAX_SKEW).contains(&at)))?;
-    ensure("exp", time("exp").is_some_and(|at| at > now - MAX_SKEW))?;
-    ensure("nbf", time("nbf").is_none_or(|at| at <= now + MAX_SKEW))
+    ensure("iat", time(claims, "iat").is_some_and(|at| (now - MAX_AGE..=now + MAX_SKEW).contains(&at)))
+}
+
+/// A claim that holds a time.
+pub fn time(claims: &Value, name: &str) -> Option<Millis> {
+    claims[name].as_f64().map(|seconds| (seconds as Millis).saturating_mul(SECOND))
 }
 
 /// Blames that claim unless it `holds`.

@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use super::client::{Client, LEAST_AGE, UserInfo, endpoint, error_code, unavailable, with_query};
+use super::call::{error_code, with_query};
+use super::client::{Client, UserInfo};
+use super::documents::Age;
+use super::issuer::endpoint;
 use super::jwt::ensure;
 use super::tokens::Tokens;
 use super::{Attempt, Purpose, claims};
@@ -11,7 +14,7 @@ use crate::message::{self, Head};
 use crate::problem::{Kind, Problem};
 use crate::session::grant::{Grant, Subject};
 use crate::session::update::Login;
-use crate::store::{self, Memo};
+use crate::store;
 use crate::time::{self, Millis, SECOND};
 
 /// Why a callback gives no login.
@@ -51,7 +54,7 @@ impl<H: Host> Client<'_, H> {
     /// Where to send the browser. Discovery must have answered just now, so that a provider that is
     /// down gets our page and not the browser's.
     pub async fn authorization_url(&self, attempt: &Attempt, callback: &str) -> Result<String, Problem> {
-        let discovery = self.discovery_within(LEAST_AGE).await?;
+        let discovery = self.discovery_within(Age::Recent).await?;
         let state = self.keyring.seal(&purpose(callback), attempt);
         let nonce = attempt.nonce();
         let challenge = attempt.challenge();
@@ -150,35 +153,6 @@ impl<H: Host> Client<'_, H> {
         let claims =
             claims.map_err(|fault| Kind::BadLogin.because(format_args!("the ID token is refused: {fault}")))?;
         Ok((tokens, answer, claims))
-    }
-
-    /// A provider that sees a code twice revokes its tokens, so a replay must stop here. Only an attempt
-    /// that the provider has accepted is remembered, so strangers can't fill Redis.
-    async fn redeem(&self, attempt: &Attempt, code: &str, callback: &str) -> Result<Value, Problem> {
-        let spent = Memo { kind: "state", name: &attempt.nonce() };
-        if !self.store.memos().claim(spent, Attempt::TIME).await? {
-            return Err(Kind::BadLogin.because("this login has been finished already"));
-        }
-        let form = [
-            ("grant_type", "authorization_code"),
-            ("code", code),
-            ("redirect_uri", callback),
-            ("code_verifier", &attempt.verifier()),
-        ];
-        let problem = match self.post("token_endpoint", &form).await {
-            Ok(answer) if answer.status() == 200 && answer.body()["access_token"].is_string() => {
-                return Ok(answer.into_body());
-            }
-            Ok(answer) => match error_code(answer.body()["error"].as_str()) {
-                "invalid_grant" => Kind::BadLogin.because("the provider refused the code"),
-                error => {
-                    unavailable(format_args!("the token endpoint answered {} with {error}", answer.status().as_u16()))
-                }
-            },
-            Err(problem) => problem,
-        };
-        self.store.memos().remove(spent).await?;
-        Err(problem)
     }
 }
 

@@ -4,7 +4,10 @@ use std::rc::Rc;
 
 use futures::channel::oneshot;
 
-use super::client::{Client, LEAST_AGE, SHORT_WAIT, endpoint, unavailable, with_query};
+use super::call::{SHORT_WAIT, unavailable, with_query};
+use super::client::Client;
+use super::documents::Age;
+use super::issuer::endpoint;
 use crate::host::Host;
 use crate::problem::Problem;
 use crate::runtime;
@@ -48,7 +51,7 @@ impl<H: Host> Client<'_, H> {
     /// The address of the provider's logout, if it has one. Fails if it is down, so that the user gets our page and
     /// not the browser's. With a `hint`, which no stranger has, the provider is asked anew.
     pub async fn logout_url(&self, hint: Option<&str>, return_to: &str) -> Result<Option<String>, Problem> {
-        let discovery = self.ping(if hint.is_some() { 0 } else { LEAST_AGE }).await?;
+        let discovery = self.ping(if hint.is_some() { Age::New } else { Age::Recent }).await?;
         let mut parameters =
             vec![("client_id", self.provider.client_id.as_str()), ("post_logout_redirect_uri", return_to)];
         parameters.extend(hint.map(|hint| ("id_token_hint", hint)));

@@ -6,9 +6,14 @@
 
 mod attempt;
 pub mod backchannel;
+pub mod call;
 mod claims;
 pub mod client;
+mod code;
+mod documents;
+pub mod issuer;
 pub mod jwt;
+mod lease;
 mod login;
 mod logout;
 pub mod recheck;

@@ -1,11 +1,15 @@
 //! Checks a login with its provider again, once however many requests and replicas want that.
 //!
-//! A refresh token may work only once. So one request takes a lock in Redis, which also proves that Redis takes
+//! A refresh token may work only once. So one request takes a lease in Redis, which also proves that Redis takes
 //! writes, and starts the check as a task of its own. [`Urgency`] says which requests wait for it.
 
 use std::rc::Rc;
 
-use super::client::{self, Client, SHORT_WAIT};
+use futures::channel::oneshot;
+
+use super::call::{SHORT_WAIT, TIMEOUT};
+use super::client::Client;
+use super::lease::{Claim, Lease, Right};
 use super::verdict::{Lost, Refresh, Verdict};
 use crate::host::Host;
 use crate::problem::Problem;
@@ -19,33 +23,34 @@ use crate::{log, runtime};
 /// How long the holder goes on trying to store new tokens while Redis fails.
 const KEEP_TRYING: Millis = 20 * SECOND;
 /// Longer than discovery, the refresh and the storing of its tokens together.
-const LEASE: Millis = 2 * client::TIMEOUT + KEEP_TRYING + 10 * SECOND;
+const LEASE: Millis = 2 * TIMEOUT + KEEP_TRYING + 10 * SECOND;
 const LOOK_EVERY: Millis = 50;
 
-fn lock(session: &Session) -> Memo<'_> {
-    Memo { kind: "refresh", name: session.handle.as_str() }
+fn lease<'a, H: Host>(store: &'a Store<H>, session: &'a Session) -> Lease<'a, H> {
+    Lease { store, memo: Memo { kind: "refresh", name: session.handle.as_str() }, length: LEASE }
 }
 
 /// Has the session's grant checked, and waits for as long as the request may. Gives the session with the latest
 /// login that could be had, or None if that has ended.
 pub async fn freshen<H: Host>(store: &Rc<Store<H>>, session: &Session, grant: &Grant, urgency: Urgency) -> Loaded {
     let mut task = None;
-    if store.memos().lock(lock(session), LEASE).await? {
-        let store = Rc::clone(store);
-        let session = session.clone();
-        let grant = grant.clone();
-        task = Some(runtime::spawn_task::<H, _>(async move { check_locked(&store, &session, &grant).await }));
-    }
+    // Requests that come together wait together, and those that come while the provider hangs don't.
+    let short_wait = match lease(store, session).claim().await? {
+        Claim::Ours(right) => {
+            let wait = if right.is_immediate() { SHORT_WAIT } else { 0 };
+            task = Some(spawn_check(store, session, grant, right));
+            wait
+        }
+        Claim::Held(held_for) => SHORT_WAIT - held_for,
+    };
     let wait = match urgency {
         Urgency::Due => return Ok(Some(session.clone())),
-        Urgency::NeedsToken => client::TIMEOUT + SECOND,
-        Urgency::Overdue if task.is_some() => SHORT_WAIT,
-        // Requests that come together wait together, and those that come while the provider hangs don't.
-        Urgency::Overdue => store.memos().time_left(lock(session)).await?.map_or(0, |left| SHORT_WAIT - (LEASE - left)),
+        Urgency::Overdue => short_wait,
+        Urgency::NeedsToken => TIMEOUT + SECOND,
     };
     match task {
         Some(task) => drop(runtime::within::<H, _>(wait, task).await),
-        None => await_unlock(store, session, time::now() + wait).await?,
+        None => await_release(store, session, grant, time::now() + wait).await?,
     }
     let latest = store.sessions().follow(session).await?.filter(|latest| latest.identity.is(&grant.user));
     // The session may have a new id by now, which this request must not learn.
@@ -57,25 +62,48 @@ pub async fn freshen<H: Host>(store: &Rc<Store<H>>, session: &Session, grant: &G
 }
 
 /// Checks the session's grant, unless another is doing so. For work that no request waits for.
-pub async fn check<H: Host>(store: &Store<H>, session: &Session, grant: &Grant) {
-    match store.memos().lock(lock(session), LEASE).await {
-        Ok(true) => check_locked(store, session, grant).await,
-        Ok(false) => {}
+pub async fn check<H: Host>(store: &Rc<Store<H>>, session: &Session, grant: &Grant) {
+    match lease(store, session).claim().await {
+        Ok(Claim::Ours(right)) => check_leased(store, session, grant, right).await,
+        Ok(Claim::Held(_)) => {}
         Err(error) => error.log(),
     }
 }
 
-async fn await_unlock<H: Host>(store: &Store<H>, session: &Session, deadline: Millis) -> Result<(), store::Error> {
-    while time::now() < deadline && store.memos().get(lock(session)).await?.is_some() {
+/// Waits for another's check, and makes it if that other is gone.
+async fn await_release<H: Host>(
+    store: &Rc<Store<H>>,
+    session: &Session,
+    grant: &Grant,
+    deadline: Millis,
+) -> Result<(), store::Error> {
+    let lease = lease(store, session);
+    let mut claim_at = time::now() + SECOND;
+    while time::now() < deadline && store.memos().get(lease.memo).await?.is_some() {
         H::sleep(LOOK_EVERY).await;
+        if time::now() >= claim_at {
+            claim_at += SECOND;
+            if let Claim::Ours(right) = lease.claim().await? {
+                drop(spawn_check(store, session, grant, right));
+            }
+        }
     }
     Ok(())
 }
 
-async fn check_locked<H: Host>(store: &Store<H>, session: &Session, grant: &Grant) {
-    let work = async { Client::new(store, &grant.provider)?.check(session, grant).await };
-    Box::pin(work).await.unwrap_or_else(|problem| problem.log());
-    store.memos().remove(lock(session)).await.unwrap_or_else(|error| error.log());
+fn spawn_check<H: Host>(store: &Rc<Store<H>>, session: &Session, grant: &Grant, right: Right) -> oneshot::Receiver<()> {
+    let store = Rc::clone(store);
+    let session = session.clone();
+    let grant = grant.clone();
+    runtime::spawn_task::<H, _>(async move { check_leased(&store, &session, &grant, right).await })
+}
+
+async fn check_leased<H: Host>(store: &Rc<Store<H>>, session: &Session, grant: &Grant, right: Right) {
+    let work = Box::pin(async {
+        let checked = async { Client::new(store, &grant.provider)?.check(session, grant).await };
+        checked.await.unwrap_or_else(|problem| problem.log());
+    });
+    lease(store, session).hold(right, work).await.unwrap_or_else(|error| error.log());
 }
 
 impl<H: Host> Client<'_, H> {

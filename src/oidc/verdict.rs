@@ -7,7 +7,8 @@
 use http::Response;
 use serde_json::{Value, json};
 
-use super::client::{Client, UserInfo, error_code, is_error_code, unavailable};
+use super::call::{error_code, is_error_code, unavailable};
+use super::client::{Client, UserInfo};
 use super::tokens::Tokens;
 use super::{claims, login};
 use crate::host::Host;

@@ -4,6 +4,8 @@
 //! - Spring reads Redis for itself, so the cookie of a login that does not count reaches no origin.
 //! - After a logout, no page request starts a login at a provider by itself.
 
+use std::rc::Rc;
+
 use http::StatusCode;
 
 use super::sign_on::{Start, marker};
@@ -56,7 +58,7 @@ fn counts_on(route: &Route, visitor: &Visitor) -> bool {
 
 /// The refusal, or the redirect that leads to a login.
 pub async fn refuse<H: Host>(
-    store: &Store<H>,
+    store: &Rc<Store<H>>,
     exchange: &Exchange<'_>,
     visitor: &Visitor,
     denial: Denial<'_>,
@@ -83,7 +85,7 @@ pub async fn refuse<H: Host>(
 }
 
 async fn ask_for_login<H: Host>(
-    store: &Store<H>,
+    store: &Rc<Store<H>>,
     exchange: &Exchange<'_>,
     visitor: &Visitor,
     route: &Route,

@@ -1,5 +1,7 @@
 //! The pages that tell a person where their login stands. Each offers a way on.
 
+use std::rc::Rc;
+
 use super::sign_on::marker::Logout;
 use super::sign_on::{self, Start};
 use super::{Exchange, Visitor, logout, return_url};
@@ -32,7 +34,7 @@ pub fn ask_to_log_out(visitor: &Visitor) -> Page {
 
 /// What was logged out, and what was not. `next` is where a new login leads, at the provider `wanted` if that is known.
 pub async fn logged_out<H: Host>(
-    store: &Store<H>,
+    store: &Rc<Store<H>>,
     logout: Logout<'_>,
     wanted: Option<&str>,
     next: &str,

@@ -78,7 +78,7 @@ fn keys(pem: &str) -> impl Iterator<Item = Result<SigningKey, Error>> {
 }
 
 fn jwk(key: &SigningKey) -> Value {
-    let point = key.verifying_key().to_encoded_point(false);
+    let point = key.verifying_key().to_sec1_point(false);
     let [x, y] = [point.x(), point.y()].map(|part| part.map(|bytes| BASE64.encode(bytes)));
     // The members in the order in which RFC 7638 hashes them for a key's id.
     let mut jwk = json!({"crv": "P-256", "kty": "EC", "x": x, "y": y});

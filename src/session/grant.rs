@@ -50,20 +50,20 @@ impl Subject {
         serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
     }
 
-    /// The marks of a session with this login.
-    pub fn marks(&self) -> Vec<String> {
-        let narrow = if self.sid.is_some() { self.mark("sid", &self.sid) } else { self.mark("no sid", &self.sub) };
-        narrow.into_iter().chain(self.mark("sub", &self.sub)).collect()
+    /// The digests of a session with this login.
+    pub fn digests(&self) -> Vec<String> {
+        let narrow = if self.sid.is_some() { self.digest("sid", &self.sid) } else { self.digest("no sid", &self.sub) };
+        narrow.into_iter().chain(self.digest("sub", &self.sub)).collect()
     }
 
-    /// A logout with these claims ends the sessions that have one of these marks: those of its `sid`,
+    /// A logout with these claims ends the sessions that have one of these digests: those of its `sid`,
     /// with the user's that have none, or else all the user's.
-    pub fn marks_to_end(&self) -> Vec<String> {
-        let by_user = self.mark(if self.sid.is_some() { "no sid" } else { "sub" }, &self.sub);
-        self.mark("sid", &self.sid).into_iter().chain(by_user).collect()
+    pub fn digests_to_end(&self) -> Vec<String> {
+        let by_user = self.digest(if self.sid.is_some() { "no sid" } else { "sub" }, &self.sub);
+        self.digest("sid", &self.sid).into_iter().chain(by_user).collect()
     }
 
-    fn mark(&self, kind: &str, value: &Option<String>) -> Option<String> {
+    fn digest(&self, kind: &str, value: &Option<String>) -> Option<String> {
         let parts = Value::from([&*self.iss, kind, value.as_deref()?].as_slice());
         Some(hex::encode(&Sha256::digest(parts.to_string())[..16]))
     }
@@ -103,13 +103,13 @@ impl Session {
         self.put_text(GRANT, &serde_json::to_string(grant).unwrap_or_default());
     }
 
-    /// The marks by which a provider's logout finds this session.
-    pub fn marks(&self) -> Vec<String> {
+    /// The digests by which a provider's logout finds this session.
+    pub fn subject_digests(&self) -> Vec<String> {
         let springs =
             self.bytes(SECURITY_CONTEXT).and_then(|context| security::id_token(self.encoding_of(context), context));
         let subjects =
             self.grant().map(|grant| grant.subject).into_iter().chain(springs.as_deref().and_then(Subject::of_token));
-        subjects.flat_map(|subject| subject.marks()).collect()
+        subjects.flat_map(|subject| subject.digests()).collect()
     }
 }
 
@@ -136,9 +136,9 @@ mod tests {
             ("a ann 1", "a - -", false),
         ];
         for (login, logout, ends) in cases {
-            let marks = subject(login).marks();
+            let digests = subject(login).digests();
             assert_eq!(
-                subject(logout).marks_to_end().iter().any(|mark| marks.contains(mark)),
+                subject(logout).digests_to_end().iter().any(|digest| digests.contains(digest)),
                 ends,
                 "{login}, {logout}"
             );

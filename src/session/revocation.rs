@@ -67,7 +67,7 @@ impl Target {
             Self::Everyone => identity.may_be_anyone() || session.vault().next().is_some(),
             Self::User(user) => identity.may_be(user),
             Self::Others(user, spared) => identity.may_be(user) && session.handle != *spared,
-            Self::Subject(digest) => session.marks().contains(digest),
+            Self::Subject(digest) => session.subject_digests().contains(digest),
             Self::Session(handle, user) => {
                 session.handle == *handle && user.as_ref().is_none_or(|user| identity.may_be(user))
             }

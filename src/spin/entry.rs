@@ -80,6 +80,7 @@ pub async fn serve_admin(request: Request) -> Result<Response, ErrorCode> {
 }
 
 /// A host may stop the instance with its response, so that waits for what must not be lost, such as new tokens.
+/// A response with a body has taken those tasks along, and only its end waits.
 async fn attend<F: Future>(reception: &Reception, work: Pin<&mut F>) -> F::Output {
     let outcome = reception.attend(work).await;
     reception.attend(pin!(runtime::await_tasks())).await;

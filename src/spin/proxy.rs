@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use futures::future::join_all;
 use http::header::CONTENT_LENGTH;
 use http::response::Parts;
 use http::{HeaderMap, Method, Uri};
@@ -63,9 +64,10 @@ pub async fn serve(
     if forward.drops_body {
         body = None;
     }
+    let is_head = forward.head.method == Method::HEAD;
     let response = exchange(forward, body, send).await;
     let response = response.map_err(|error| ticket.fail(error))?;
-    relay(&mut ticket, response).await
+    relay(&mut ticket, response, is_head).await
 }
 
 /// The body, unless the request is known to have none.
@@ -119,7 +121,7 @@ async fn exchange(
         instances.sort_by_cached_key(|_| uuid::Uuid::new_v4());
     }
     loop {
-        if let Some(instance) = instances.first().filter(|_| is_pooled) {
+        if is_pooled && let Some(instance) = instances.first() {
             aim(&mut forward.head, instance)?;
         }
         let has_another = !has_body && instances.len() > 1;
@@ -150,15 +152,31 @@ fn aim(head: &mut Head, instance: &Url) -> Result<(), SendError> {
     Ok(())
 }
 
-async fn relay(ticket: &mut Ticket<'_, Spin>, response: Response) -> Result<Relayed, Reply> {
+async fn relay(ticket: &mut Ticket<'_, Spin>, response: Response, is_head: bool) -> Result<Relayed, Reply> {
     let mut head = wasi::response_head(&response);
     if let Some(reply) = ticket.finish(&mut head).await {
         return Err(reply);
     }
     trace::with(|trace| head.headers.set(REQUEST_ID, trace.id.as_str()));
+    let has_body = !is_head && !matches!(head.status.as_u16(), 204 | 304);
+    let holds_end = has_body && has_running_task();
+    if holds_end {
+        // The response would else be complete with its last byte.
+        head.headers.remove(CONTENT_LENGTH);
+    }
     let too_large = || SendError::Failed("Spin refused the response's headers, which may have 128 KiB".into());
     let headers = wasi::fields(&head.headers).ok_or_else(|| ticket.fail(too_large()))?;
-    Ok((head, headers, wasi::response_body(response)))
+    let mut body = wasi::response_body(response);
+    if holds_end {
+        let tasks = trace::with(|trace| trace.tasks.take()).unwrap_or_default();
+        body = wasi::ending_after(body, join_all(tasks));
+    }
+    Ok((head, headers, body))
+}
+
+/// Whether the request has started work that must not be lost, such as a refresh, and that has not ended.
+fn has_running_task() -> bool {
+    trace::with(|trace| trace.tasks.borrow_mut().iter_mut().any(|ended| ended.try_recv() == Ok(None))) == Some(true)
 }
 
 /// A wrapped component expects what Spin added, and none of the client's lines of those names.

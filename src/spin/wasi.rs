@@ -115,6 +115,16 @@ pub fn own_body(bytes: Vec<u8>) -> Body {
     (contents, wit_future::new(|| Ok(None)).1)
 }
 
+/// The same body, whose bytes pass at once and whose end waits for `work`.
+pub fn ending_after((contents, trailers): Body, work: impl Future + 'static) -> Body {
+    let (writer, reader) = wit_future::new(|| Ok(None));
+    wasip3::spawn(async move {
+        work.await;
+        let _ = writer.write(trailers.await).await;
+    });
+    (contents, reader)
+}
+
 /// A request to send. The timeouts are for the response's head, and between two pieces of its body.
 pub fn request(
     head: &Head,

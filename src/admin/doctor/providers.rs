@@ -6,7 +6,8 @@ use super::{Report, Status};
 use crate::config::Provider;
 use crate::header::Headers;
 use crate::host::Host;
-use crate::oidc::{client, jwt};
+use crate::oidc::issuer::{self, Issuer};
+use crate::oidc::{call, jwt};
 use crate::problem::Problem;
 use crate::time::{self, SECOND};
 
@@ -18,14 +19,14 @@ pub(super) async fn examine<H: Host>(provider: &Provider, report: &mut Report) {
 }
 
 async fn findings<H: Host>(provider: &Provider) -> Result<Vec<(Status, String)>, Problem> {
-    let (head, discovery) = client::get::<H>(&client::discovery_url(provider)).await?.into_parts();
+    let (head, discovery) = call::get::<H>(&issuer::discovery_url(&provider.issuer)).await?.into_parts();
     let date = head.headers.text("date").and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
     let skew = date.map(|date| date.as_millisecond() - time::now());
-    client::check_discovery(&discovery, provider)?;
+    Issuer::of(&discovery, &provider.issuer)?;
     for name in ["authorization_endpoint", "token_endpoint"] {
-        client::endpoint(&discovery, name)?;
+        issuer::endpoint(&discovery, name)?;
     }
-    let jwks = client::get::<H>(client::endpoint(&discovery, "jwks_uri")?).await?.into_body();
+    let jwks = call::get::<H>(issuer::endpoint(&discovery, "jwks_uri")?).await?.into_body();
 
     let mut findings = vec![match jwt::signing_keys(&jwks).count() {
         0 => (Status::Error, format!("it has no key for {}", jwt::ALGORITHMS.join(", "))),

@@ -316,7 +316,7 @@ impl Planner<'_> {
             return Vec::new();
         };
         let ttl = self.retention(next) - RETENTION + DAY;
-        let keys = next.marks().into_iter().map(|digest| self.keys.subject(&digest));
+        let keys = next.subject_digests().into_iter().map(|digest| self.keys.subject(&digest));
         keys.flat_map(|key| [command("SADD", &key, args![user]), Operation::ExtendLife { key, ttl }]).collect()
     }
 

@@ -106,7 +106,7 @@ impl<H: Host> Callback<'_, H> {
             visitor.apply(store, exchange, &Update { steps: vec![Step::Login(login)], ..Update::default() }).await?;
         }
         if let Some(session) = visitor.session.as_deref()
-            && client.has_logged_out_since(exchange.arrived, &session.marks()).await?
+            && client.has_logged_out_since(exchange.arrived, &session.subject_digests()).await?
         {
             store.sessions().end(session.clone(), Reason::Revoked).await?;
             return Err(Kind::LoginRefused.because("the user logged out at the provider meanwhile").into());

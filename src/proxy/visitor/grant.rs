@@ -44,7 +44,7 @@ impl Visitor {
     }
 
     /// Nothing can confirm a login whose provider has left the settings, and Spring would go on believing it.
-    async fn end_orphan<H: Host>(&mut self, store: &Store<H>, session: &Session) {
+    async fn end_orphan<H: Host>(&mut self, store: &Rc<Store<H>>, session: &Session) {
         log::warn("login-ended", "its provider is no longer in the settings");
         self.lapsed = self.session.take();
         self.absence = Absence::Unknown;
@@ -96,7 +96,7 @@ impl Visitor {
     }
 }
 
-fn token<H: Host>(store: &Store<H>, grant: &Grant) -> Token {
+fn token<H: Host>(store: &Rc<Store<H>>, grant: &Grant) -> Token {
     match Client::new(store, &grant.provider).ok().and_then(|client| client.access_token(grant)) {
         Some(token) if grant.is_valid(time::now()) => Token::Valid(token),
         Some(_) if grant.refresh_at.is_some() => Token::NotRefreshed,

@@ -100,7 +100,7 @@ impl<'a> Matcher<'a> {
     /// As [`Job::sparing_epoch`], for all the jobs together.
     pub fn sparing_epoch(&self, session: &Session) -> Option<i64> {
         let name = session.identity.user.as_deref().or(session.identity.index_name.as_deref());
-        let digests = if self.by_subject.is_empty() { Vec::new() } else { session.marks() };
+        let digests = if self.by_subject.is_empty() { Vec::new() } else { session.subject_digests() };
         let of_user = name.and_then(|name| self.by_user.get(name));
         let of_subjects = digests.iter().filter_map(|digest| self.by_subject.get(digest.as_str()));
         let jobs = of_user.into_iter().chain(of_subjects).flatten().chain(&self.others);

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use edge_support::{Provider, Request, in_parallel, now, parameters, until};
 use serde_json::json;
 
-use super::{KEY, bearer, begin, location, logged_in, page, setup, start, try_login};
+use super::{KEY, bearer, begin, forget_provider, location, logged_in, page, setup, start, try_login};
 
 #[test]
 fn a_stranger_comes_back_to_the_page_with_an_ordinary_login() {
@@ -93,8 +93,9 @@ fn unfinished_logins_leave_one_cookie_and_nothing_in_redis() {
     let (provider, rig) = start();
     let mut browser = rig.browser();
     let callbacks = [(); 20].map(|()| provider.visit(&begin(&mut browser, "/tool"), json!({"sub": "ann"})));
-    browser.get(&callbacks[0].replace("code=code-", "code=")).problem(400, "bad-login");
     assert_eq!((browser.cookies.len(), rig.keys("edge:*").len()), (1, 1), "only discovery is cached");
+    browser.get(&callbacks[0].replace("code=code-", "code=")).problem(400, "bad-login");
+    assert_eq!((rig.keys("edge:refused:*").len(), rig.keys("edge:*").len()), (1, 2), "one of a fixed set of keys");
     assert!(browser.get("/.edge-session/oidc/corp/login").all("set-cookie")[0].contains("Max-Age=900"));
 }
 
@@ -209,10 +210,12 @@ fn a_provider_that_is_down_gives_a_page_and_the_doctor_says_so() {
     let answer = browser.send(page(&login));
     assert!(answer.status == 503 && answer.body.contains("The login service is not available"), "{answer:?}");
     provider.state().is_down = false;
+    forget_provider(&rig);
     let callback = provider.visit(&location(browser.get(&login)), json!({"sub": "ann"}));
     provider.state().is_down = true;
     browser.get(&callback).problem(503, "provider-unavailable");
     provider.state().is_down = false;
+    forget_provider(&rig);
     assert_eq!(location(browser.get(&callback)), "/tool");
 }
 

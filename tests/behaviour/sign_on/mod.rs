@@ -6,6 +6,7 @@ mod login;
 mod logout;
 mod recheck;
 mod refresh;
+mod strangers;
 mod tools;
 
 use edge_support::{Browser, Message, Provider, Request, Rig, Setup, eventually};
@@ -90,6 +91,11 @@ fn link(response: &Message, label: &str) -> String {
 /// Waits for the rechecks that run beside requests.
 fn await_rechecks(rig: &Rig) {
     eventually("no recheck is under way", || rig.keys("edge:refresh:*").is_empty());
+}
+
+/// Removes the provider's cached documents and the pauses after its failures, in place of waiting.
+fn forget_provider(rig: &Rig) {
+    rig.keys("edge:provider:*").iter().for_each(|cached| rig.redis.run::<()>("DEL", rig.key(cached)));
 }
 
 fn grant(rig: &Rig, browser: &Browser) -> Value {

@@ -5,8 +5,8 @@ use edge_support::{Browser, Mode, Provider, Request, Rig, Setup, each_layout, in
 use serde_json::{Value, json};
 
 use super::{
-    LOGOUT, MINUTE, REFRESH, age_grant, assert_page, await_rechecks, bearer, begin, edit_grant, form, grant, location,
-    logged_in, page, setup,
+    LOGOUT, MINUTE, REFRESH, age_grant, assert_page, await_rechecks, bearer, begin, edit_grant, forget_provider, form,
+    grant, location, logged_in, page, setup,
 };
 use crate::{encoding, status};
 
@@ -303,7 +303,7 @@ fn no_page_is_sent_to_a_provider_that_is_down() {
     provider.state().lacks = vec!["refresh_token"];
     let mut browser = logged_in(&provider, &rig, staff(&["sre"]));
     provider.state().is_down = true;
-    rig.keys("edge:provider:*").iter().for_each(|cached| rig.redis.run::<()>("DEL", rig.key(cached)));
+    forget_provider(&rig);
     age_grant(&rig, &browser, 61 * MINUTE);
     browser.send(page("/tool")).ok();
 

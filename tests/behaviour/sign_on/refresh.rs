@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use edge_support::{Browser, Provider, Redis, Request, Rig, eventually, in_parallel, until};
+use edge_support::{Browser, Mode, Provider, Redis, Request, Rig, eventually, in_parallel, now, until};
 use serde_json::json;
 
 use super::{REFRESH, bearer, edit_grant, logged_in, setup, start};
@@ -99,4 +99,52 @@ fn an_outage_ends_no_session_and_invalid_grant_does() {
     browser.get("/api").problem(401, "login-required");
     browser.get("/tool").problem(401, "login-required");
     assert_eq!(rig.await_ending(&handle)["reason"], "revoked");
+}
+
+#[test]
+fn a_token_endpoint_that_hangs_holds_back_no_page_of_a_route_that_relays_nothing() {
+    let (provider, rig) = start();
+    let browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
+    edit_grant(&rig, &browser, |grant| (grant["refresh_at"], grant["expires"]) = (json!(now() - 1), json!(now())));
+    let held = provider.hold_tokens();
+    let mut first = browser.with_cookies(Request::get("/tool")).open(browser.port).unwrap();
+    let release = held();
+    let head = first.head().unwrap();
+    // On Spin the page arrives, and only the end of the response waits for the new tokens.
+    let page =
+        if Mode::current().is_native() { first.body(&head).unwrap().into() } else { first.chunk().unwrap().unwrap() };
+    assert!(head.status == 200 && !page.is_empty());
+    (0..5).for_each(|_| drop(browser.clone().get("/tool").ok()));
+    drop(release);
+
+    // Had a page waited for the call's timeout, the rotated token would be lost.
+    assert_eq!((bearer(&browser), provider.calls(REFRESH).len()), ("access-s3cret-2".into(), 1));
+}
+
+#[test]
+fn a_refresh_whose_edge_is_killed_is_taken_over_and_a_slow_one_is_not() {
+    let (provider, rig) = start();
+    let browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
+    let other = rig.another_edge();
+    let start_refresh = || {
+        run_out(&rig, &browser);
+        let held = provider.hold_tokens();
+        let client = browser.with_cookies(Request::get("/api")).open(other.port).unwrap();
+        (client, held())
+    };
+    let lease_left = || rig.keys("edge:refresh:*").first().map(|key| rig.redis.run::<i64>("PTTL", rig.key(key)));
+
+    let (_client, release) = start_refresh();
+    let mut waiting = browser.with_cookies(Request::get("/api")).open(browser.port).unwrap();
+    eventually("a silent holder would have lost its lease", || lease_left() < Some(43_500));
+    drop(release);
+    assert_eq!(waiting.message().unwrap().ok().seen().header("authorization"), Some("Bearer access-s3cret-2"));
+    assert_eq!(provider.calls(REFRESH).len(), 1);
+
+    // The provider has not spent the token when the edge dies.
+    provider.state().token_error = Some((503, "temporarily_unavailable"));
+    let (_client, _release) = start_refresh();
+    drop(other);
+    provider.state().token_error = None;
+    assert_eq!(bearer(&browser), "access-s3cret-3");
 }

@@ -37,6 +37,8 @@ pub fn parameters(text: &str) -> BTreeMap<String, String> {
 #[derive(Default)]
 pub struct ProviderState {
     pub is_down: bool,
+    /// The status with which it answers for its discovery document, if that is not 200.
+    pub discovery_error: Option<u16>,
     /// Its answers' `Date`.
     pub date: Option<String>,
     /// Which of its two keys it publishes and signs with.
@@ -57,7 +59,7 @@ pub struct ProviderState {
     /// The ID token that each code gives.
     codes: BTreeMap<String, String>,
     issued: usize,
-    holder: Option<Sender<Sender<()>>>,
+    holder: Option<(&'static str, Sender<Sender<()>>)>,
 }
 
 /// Every token that it issues has `s3cret` in it, which no log may hold.
@@ -86,9 +88,14 @@ impl Provider {
 
     /// Holds the next answer of the token endpoint. The function waits for that call, and dropping its result lets go.
     pub fn hold_tokens(&self) -> impl FnOnce() -> Sender<()> + use<> {
+        self.hold("/token")
+    }
+
+    /// As [`Self::hold_tokens`], for the next call whose path ends so.
+    pub fn hold(&self, path: &'static str) -> impl FnOnce() -> Sender<()> + use<> {
         let (sender, receiver): (_, Receiver<Sender<()>>) = mpsc::channel();
-        self.state().holder = Some(sender);
-        move || receiver.recv_timeout(PATIENCE).expect("the token endpoint was not called")
+        self.state().holder = Some((path, sender));
+        move || receiver.recv_timeout(PATIENCE).expect("the provider was not called")
     }
 
     /// A fresh token for the client `edge`, with these claims over the usual ones. Null removes one.
@@ -147,7 +154,7 @@ fn answer(state: &Mutex<ProviderState>, call: Call) -> Option<Wire> {
     let issuer = format!("http://{}", request.header("host")?);
     let (status, mut body) = match request.target.as_str() {
         _ if state.is_down => (503, json!("down")),
-        "/.well-known/openid-configuration" => (200, discovery(&issuer)),
+        "/.well-known/openid-configuration" => (state.discovery_error.unwrap_or(200), discovery(&issuer)),
         "/keys" => (200, json!({"keys": [public_key(state.key)]})),
         "/token" => match state.token_error {
             Some((status, code)) => (status, json!({"error": code})),
@@ -163,10 +170,10 @@ fn answer(state: &Mutex<ProviderState>, call: Call) -> Option<Wire> {
     if let Some(members) = body.as_object_mut() {
         members.retain(|name, _| !state.lacks.contains(&name.as_str()));
     }
-    let holder = state.holder.take_if(|_| request.target == "/token");
+    let holder = state.holder.take_if(|(path, _)| request.target.ends_with(*path));
     let date = state.date.as_ref().map(|date| format!("date: {date}\r\n")).unwrap_or_default();
     drop(state);
-    if let Some(holder) = holder {
+    if let Some((_, holder)) = holder {
         let (release, released) = mpsc::channel();
         holder.send(release).ok()?;
         let _ = released.recv();
