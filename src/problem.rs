@@ -19,7 +19,9 @@ pub enum Kind {
     BadRequest,
     AmbiguousPath,
     Unauthorized,
+    InvalidToken,
     LoginRequired,
+    FreshLoginRequired,
     RoleRequired,
     CrossSite,
     BadLogin,
@@ -51,6 +53,8 @@ impl Kind {
             Self::AmbiguousPath => (Status::BAD_REQUEST, "ambiguous-path", "Ambiguous path"),
             Self::Unauthorized => (Status::UNAUTHORIZED, "unauthorized", "A valid token is needed"),
             Self::LoginRequired => (Status::UNAUTHORIZED, "login-required", "Login required"),
+            Self::InvalidToken => (Status::UNAUTHORIZED, "invalid-token", "The token is refused"),
+            Self::FreshLoginRequired => (Status::UNAUTHORIZED, "fresh-login-required", "A fresh login is required"),
             Self::RoleRequired => (Status::FORBIDDEN, "role-required", "A role is missing"),
             Self::CrossSite => (Status::FORBIDDEN, "cross-site", "Cross-site request refused"),
             Self::BadLogin => (Status::BAD_REQUEST, "bad-login", "The login could not be finished"),
@@ -122,8 +126,11 @@ impl Problem {
                 reply.with(RETRY_AFTER, "1")
             }
             Kind::Unauthorized => reply.with(WWW_AUTHENTICATE, "Bearer"),
+            Kind::InvalidToken => reply.with(WWW_AUTHENTICATE, r#"Bearer error="invalid_token""#),
             // Every 401 must name a scheme. Browsers show no password dialog for one that they don't know.
-            Kind::LoginRequired => reply.with(WWW_AUTHENTICATE, r#"Session realm="edge-session""#),
+            Kind::LoginRequired | Kind::FreshLoginRequired => {
+                reply.with(WWW_AUTHENTICATE, r#"Session realm="edge-session""#)
+            }
             _ => reply,
         }
     }

@@ -27,12 +27,14 @@ use http::{HeaderName, HeaderValue};
 
 const SETTINGS: &str = "proxy.trusted_proxies = ['10.0.0.0/8']
     provider = [{name = 'p', issuer = 'https://p.example', client_id = 'c', allow = 'anyone'}]
+    bearer = [{name = 'b', issuer = 'https://b.example', audiences = 'api', allow = 'anyone'}]
     route = [
         {prefix = '/', require = 'none', forward_cookie = true},
         {prefix = '/v', vault = ['sid']},
         {prefix = '/g', require = 'login', login_url = '/login', trusted_origins = ['https://t.example']},
         {prefix = '/s/t', strip_prefix = true},
         {prefix = '/p', login_provider = 'p'},
+        {prefix = '/f', login_provider = 'p', max_auth_age = '5m', bearer = 'b', claim_headers = {x-name = 'name'}},
         {prefix = '/n', methods = ['DELETE'], require = 'login'},
         {host = '*.h', prefix = '/h', methods = ['PUT'], require = 'login'},
     ]";

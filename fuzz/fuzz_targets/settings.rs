@@ -9,8 +9,16 @@ const HOSTS: [&str; 4] = ["", "host = 'a.example',", "host = '*.example',", "hos
 const PREFIXES: [&str; 4] = ["/", "/a", "/a/b", "/b"];
 const METHODS: [&str; 4] = ["", "", "methods = ['GET'],", "methods = ['POST', 'PUT'],"];
 const ORIGINS: [&str; 4] = ["", "origin = 'http://x',", "origin = 'http://x/a',", "strip_prefix = true,"];
-const LINES: [&str; 6] =
-    ["csrf = true", "require = 'login'", "require_roles = ['A']", "session = 'off'", "vault = []", "head_timeout = 5"];
+const BEARER: &str = "bearer = [{name = 'b', issuer = 'https://b.example', audiences = 'api', allow = 'anyone'}]";
+const LINES: [&str; 7] = [
+    "csrf = true",
+    "require = 'login'",
+    "bearer = 'b'",
+    "require_roles = ['A']",
+    "session = 'off'",
+    "vault = []",
+    "head_timeout = 5",
+];
 
 fn parse(config: String) -> Option<Config> {
     Config::parse(Variables { origin: "http://o".into(), config, ..Variables::default() }).ok()
@@ -27,7 +35,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     parse(String::from_utf8_lossy(bytes).into_owned());
 
     let routes: Vec<_> = bytes.chunks_exact(2).take(5).map(route).collect();
-    let Some(Config { routes, .. }) = parse(format!("route = [{}]", routes.join(", "))) else {
+    let Some(Config { routes, .. }) = parse(format!("{BEARER}\nroute = [{}]", routes.join(", "))) else {
         return;
     };
     for host in ["a.example", "b.example", "c.example", "other"] {

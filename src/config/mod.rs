@@ -1,5 +1,7 @@
 //! Settings, read once an instance and checked before any is used. docs/configuration.md lists them.
 
+mod bearer;
+mod claim_rules;
 mod cookie;
 mod events;
 pub mod hosts;
@@ -16,12 +18,14 @@ mod session;
 mod store;
 mod url;
 
+pub use self::bearer::Bearer;
+pub use self::claim_rules::{ClaimRules, is_private_channel};
 pub use self::cookie::CookieConfig;
 pub use self::events::EventsConfig;
 pub use self::layout::{ExpiryIndex, Layout};
 pub use self::member::Member;
 pub use self::origin::Origin;
-pub use self::provider::{Provider, is_private_channel};
+pub use self::provider::Provider;
 pub use self::proxy::ProxyConfig;
 use self::reader::Section;
 pub use self::reader::line_of;
@@ -64,6 +68,7 @@ pub struct Config {
     /// `log.access`: a line for each request.
     pub log_access: bool,
     pub providers: Vec<Provider>,
+    pub bearers: Vec<Bearer>,
     pub routes: Routes,
 }
 
@@ -100,12 +105,9 @@ impl Config {
 
         let routes = Routes::read(root.sections("route")?, default_route, cookie.domain.is_some())?;
         let providers = Provider::read_all(root.sections("provider")?)?;
+        let bearers = Bearer::read_all(root.sections("bearer")?, &providers)?;
         root.finish()?;
-        let is_known = |name: &String| providers.iter().any(|provider| provider.name == *name);
-        let unknown = routes.iter().filter_map(|route| route.login_provider.as_ref()).find(|name| !is_known(name));
-        unknown.map_or(Ok(()), |name| {
-            Err(Error(format!("route.login_provider = \"{name}\" is the name of no [[provider]]")))
-        })?;
+        routes.iter().try_for_each(|route| route.check_names(&providers, &bearers))?;
         omissions::check(&routes, &cookie, &store)?;
         ensure(
             providers.is_empty() || cookie.header.is_none(),
@@ -116,12 +118,22 @@ impl Config {
             !session.browser_routes || cookie.path == "/",
             r#"session.browser_routes and [[provider]] need cookie.path = "/", or the cookie does not reach their routes"#,
         )?;
-        Ok(Self { variables, store, session, cookie, context, events, proxy, log_access, providers, routes })
+        Ok(Self { variables, store, session, cookie, context, events, proxy, log_access, providers, bearers, routes })
     }
 
     /// The `[[provider]]` of that name.
     pub fn provider(&self, name: &str) -> Option<&Provider> {
         self.providers.iter().find(|provider| provider.name == name)
+    }
+
+    /// The `[[bearer]]` of that name.
+    pub fn bearer(&self, name: &str) -> Option<&Bearer> {
+        self.bearers.iter().find(|bearer| bearer.name == name)
+    }
+
+    /// Those of each `[[provider]]` and each `[[bearer]]`.
+    pub fn claim_rules(&self) -> impl Iterator<Item = &ClaimRules> {
+        self.providers.iter().map(|provider| &provider.rules).chain(self.bearers.iter().map(|bearer| &bearer.rules))
     }
 
     /// Only middleware can do without an origin, and an edge that gateways ask.

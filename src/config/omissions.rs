@@ -33,7 +33,7 @@ pub(super) fn check(routes: &Routes, cookie: &CookieConfig, store: &StoreConfig)
         return Ok(());
     };
     ensure(
-        !store.writes_security_context || all.iter().any(|route| !route.hide_id && has_origin(route, guarded)),
+        !store.writes_security_context || all.iter().any(|route| route.forwards_id() && has_origin(route, guarded)),
         &format!(
             "store.identity = \"security-context\" is for Spring apps, but no origin gets the session's cookie: \
             add forward_cookie = true to each route of a Spring app, such as \"{}\"",
@@ -83,8 +83,15 @@ fn lacks_of_access(route: &Route, other: &Route) -> Vec<Lack> {
     if other.requires_roles() && !route.requires_roles() && !route.states("require_roles") {
         lacks.push(("roles", "require_roles = []"));
     }
-    if other.login_provider.is_some() && route.login_provider.is_none() && !route.other_logins {
+    let takes_any_login = route.login_provider.is_none() && !route.takes_only_tokens;
+    if other.login_provider.is_some() && takes_any_login && !route.other_logins {
         lacks.push(("login_provider", "other_logins = true"));
+    }
+    if other.takes_only_tokens && takes_any_login && !route.states("require") {
+        lacks.push(("bearer", r#"require = "login""#));
+    }
+    if other.max_auth_age.is_some() && !route.states("max_auth_age") {
+        lacks.push(("max_auth_age", r#"max_auth_age = "off""#));
     }
     lacks
 }
@@ -92,13 +99,13 @@ fn lacks_of_access(route: &Route, other: &Route) -> Vec<Lack> {
 /// Those that decide which sites may use a route, and what its origin gets.
 fn lacks_of_trust(route: &Route, other: &Route) -> Vec<Lack> {
     let is_same_origin = route.shares_origin_with(other);
-    let shows_session = is_same_origin && route.session != SessionUse::Off;
+    let shows_session = is_same_origin && route.session != SessionUse::Off && !route.takes_only_tokens;
     let protections = [
         (other.csrf, "csrf", "csrf = false"),
         (is_same_origin && !other.vault.is_empty(), "vault", "vault = []"),
         (shows_session && other.allow.is_some(), "allow", r#"allow = "all""#),
         (shows_session && other.attributes.is_some(), "attributes", r#"attributes = "all""#),
-        (is_same_origin && other.hide_id && !route.hide_id, "forward_cookie", "forward_cookie = true"),
+        (is_same_origin && other.hide_id && route.forwards_id(), "forward_cookie", "forward_cookie = true"),
     ];
     let lacked = protections.into_iter().filter(|(applies, key, _)| *applies && !route.states(key));
     lacked.map(|(_, key, line)| (key, line)).collect()
@@ -194,7 +201,7 @@ fn check_cookie(sharers: &[&Route]) -> Result<(), Error> {
     let Some(guarded) = sharers.iter().find(|route| route.login_provider.is_some()) else {
         return Ok(());
     };
-    let getters = sharers.iter().filter(|route| !route.hide_id && has_origin(route, guarded));
+    let getters = sharers.iter().filter(|route| route.forwards_id() && has_origin(route, guarded));
     let (stated, silent): (Vec<&&Route>, Vec<_>) = getters.partition(|route| route.states("forward_cookie"));
     let trusted: BTreeSet<_> = stated.iter().filter_map(|route| route.origin.as_ref()).map(Origin::name).collect();
     // With no look at the session, the edge can't hold back the cookie of a login that no longer counts.

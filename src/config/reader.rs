@@ -205,6 +205,17 @@ pub fn list<T>(value: &DeValue, read: impl Fn(&str) -> Option<T>) -> Option<Vec<
     }
 }
 
+/// A string as it is, or a boolean or a whole number as text.
+pub fn scalar(value: &DeValue) -> Option<String> {
+    let other = || value.as_bool().map(|flag| flag.to_string()).or_else(|| Some(integer(value)?.to_string()));
+    value.as_str().map(str::to_owned).or_else(other)
+}
+
+/// A table's keys and values, in the order of the keys.
+pub fn pairs<T>(value: &DeValue, read: impl Fn(&str, &DeValue) -> Option<T>) -> Option<Vec<T>> {
+    value.as_table()?.iter().map(|(key, value)| read(key.get_ref().trim(), value.get_ref())).collect()
+}
+
 fn integer(value: &DeValue) -> Option<i64> {
     match value {
         DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix()).ok(),

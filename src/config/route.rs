@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::HeaderName;
+use toml::de::DeValue;
 
-use super::reader::{Section, header_name, list, non_empty, token, word};
-use super::{Error, Member, Origin, Url, ensure, hosts};
-use crate::time::{MINUTE, Millis};
+use super::reader::{DURATIONS, Section, duration, header_name, list, non_empty, pairs, token, word};
+use super::{Bearer, Error, Member, Origin, Provider, Url, ensure, hosts};
+use crate::header;
+use crate::time::{MINUTE, Millis, SECOND};
 
 /// What a route does with the session.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -50,7 +52,13 @@ pub struct Route {
     pub login_provider: Option<String>,
     /// Logins that origins made count beside the provider's.
     pub other_logins: bool,
-    /// The origin gets the provider's access token as a bearer.
+    /// The user must have proved who they are to the provider within this time.
+    pub max_auth_age: Option<Millis>,
+    /// The names of the `[[bearer]]` tables whose tokens count as a login.
+    pub bearer: Vec<String>,
+    /// No session counts, so none is looked up.
+    pub takes_only_tokens: bool,
+    /// The origin gets the provider's access token, or the request's own token, as a bearer.
     pub relay_token: bool,
     /// `preflight = "guard"`: a CORS preflight needs a login like any other request.
     pub guards_preflight: bool,
@@ -61,6 +69,8 @@ pub struct Route {
     pub vault: Vec<String>,
     pub user_header: Option<HeaderName>,
     pub roles_header: Option<HeaderName>,
+    /// Each header, and the claim that it holds.
+    pub claim_headers: Vec<(HeaderName, String)>,
 
     /// None for all.
     pub(super) allow: Option<Vec<Member>>,
@@ -131,7 +141,20 @@ impl Route {
             login_provider.is_none() || login_url.is_none(),
             "a route has route.login_provider or route.login_url, not both",
         )?;
-        ensure(login_provider.is_some() || !relay_token, "route.relay_token needs route.login_provider")?;
+        let bearer = section.list("bearer", "names of [[bearer]] tables", non_empty)?.unwrap_or_default();
+        ensure(
+            login_provider.is_some() || !bearer.is_empty() || !relay_token,
+            "route.relay_token needs route.login_provider or route.bearer",
+        )?;
+        let allowed = format_args!(r#""off", or 1s to 10 years, written like {DURATIONS}"#);
+        let max_auth_age = section.take("max_auth_age", allowed, age_or_off)?.flatten();
+        ensure(
+            login_provider.is_some() || max_auth_age.is_none(),
+            "route.max_auth_age needs route.login_provider, since only a provider tells when a user last logged in",
+        )?;
+        let allowed = r#"header names and their claims, as in { "X-Name" = "name" }"#;
+        let claim_header = |name: &str, claim: &DeValue| Some((header_name(name)?, non_empty(claim.as_str()?.trim())?));
+        let claim_headers = section.take("claim_headers", allowed, |value| pairs(value, claim_header))?;
         let trusted = section.list("trusted_origins", "origins like \"https://a.example\"", |text| {
             Url::parse(text).filter(|url| url.target == "/" && !url.authority.contains('*'))
         })?;
@@ -140,7 +163,8 @@ impl Route {
         let allowed = Member::ALL.map(Member::name).join(" | ");
         let allow = section.list_or_all("allow", &allowed, |text| word(&members, text))?;
         let attributes = section.list_or_all("attributes", "attribute names", non_empty)?;
-        let implies_login = !require_roles.is_empty() || require_any_role.is_some() || login_provider.is_some();
+        let implies_login =
+            !require_roles.is_empty() || require_any_role.is_some() || login_provider.is_some() || !bearer.is_empty();
         // With the id an origin could act as the user on a route that has no such limits.
         let is_limited = allow.is_some() || attributes.is_some() || login_provider.is_some();
         let route = Self {
@@ -160,7 +184,11 @@ impl Route {
             head_timeout: head_timeout.unwrap_or(default.head_timeout),
             body_timeout: body_timeout.unwrap_or(default.body_timeout),
             require_login: asks_for_login || implies_login,
+            takes_only_tokens: !bearer.is_empty() && !asks_for_login && login_provider.is_none(),
+            claim_headers: claim_headers.unwrap_or_default(),
             login_provider,
+            max_auth_age,
+            bearer,
             relay_token,
             require_roles,
             require_any_role: require_any_role.unwrap_or_default(),
@@ -178,14 +206,43 @@ impl Route {
         section.finish()?;
         ensure(
             asks_for_login || !implies_login || !route.states("require"),
-            r#"route.require = "none" is not allowed with require_roles, require_any_role or login_provider"#,
+            r#"route.require = "none" is not allowed with require_roles, require_any_role, login_provider or bearer"#,
         )?;
         ensure(is_placed, "each [[route]] needs a route.prefix, host or methods")?;
         ensure(
-            route.session != SessionUse::Off || !route.is_personal(),
-            r#"route.session = "off" is not allowed with require, require_roles, require_any_role, login_provider, vault, user_header or roles_header"#,
+            route.session != SessionUse::Off || !route.is_personal() || route.takes_only_tokens,
+            r#"route.session = "off" is not allowed with require, require_roles, require_any_role, login_provider, vault, user_header, roles_header or claim_headers"#,
+        )?;
+        let distinct: BTreeSet<_> = route.user_headers().map(|name| header::plain_form(name.as_str())).collect();
+        ensure(
+            distinct.len() == route.user_headers().count(),
+            "route.user_header, roles_header and claim_headers name one header twice",
         )?;
         Ok(route)
+    }
+
+    /// Refuses the name of a provider, a bearer or a claim that the other tables lack.
+    pub(super) fn check_names(&self, providers: &[Provider], bearers: &[Bearer]) -> Result<(), Error> {
+        let may_log_in = |provider: &&Provider| self.login_provider.as_ref().is_none_or(|name| *name == provider.name);
+        if let Some(name) = &self.login_provider
+            && !providers.iter().any(|provider| provider.name == *name)
+        {
+            return Err(Error(format!("route.login_provider = \"{name}\" is the name of no [[provider]]")));
+        }
+        if let Some(name) = self.bearer.iter().find(|name| !bearers.iter().any(|bearer| bearer.name == **name)) {
+            return Err(Error(format!("route.bearer has \"{name}\", which is the name of no [[bearer]]")));
+        }
+        // A token brings all of its claims along.
+        let is_kept = |claim: &String| {
+            !self.bearer.is_empty()
+                || providers.iter().filter(may_log_in).any(|provider| provider.claims.contains(claim))
+        };
+        match self.claim_headers.iter().find(|(_, claim)| !is_kept(claim)) {
+            Some((_, claim)) => Err(Error(format!(
+                "route.claim_headers has the claim \"{claim}\", which no login keeps: add it to provider.claims"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Whether it stands for the requests that no `[[route]]` covers.
@@ -252,6 +309,16 @@ impl Route {
         !(self.require_roles.is_empty() && self.require_any_role.is_empty())
     }
 
+    /// Whether it asks for this role.
+    pub fn names_role(&self, role: &String) -> bool {
+        self.require_roles.contains(role) || self.require_any_role.contains(role)
+    }
+
+    /// Whether its origin may get the session's cookie.
+    pub(super) fn forwards_id(&self) -> bool {
+        !self.hide_id && !self.takes_only_tokens
+    }
+
     /// Whether a user with these roles may take it.
     pub fn admits(&self, roles: &[String]) -> bool {
         let has = |role| roles.contains(role);
@@ -269,14 +336,21 @@ impl Route {
         self.require_login || !self.vault.is_empty() || self.user_headers().next().is_some()
     }
 
-    /// The headers in which the edge names the user and the roles.
+    /// The headers in which the edge names the user, the roles and claims.
     pub fn user_headers(&self) -> impl Iterator<Item = &HeaderName> {
-        self.user_header.iter().chain(&self.roles_header)
+        self.user_header.iter().chain(&self.roles_header).chain(self.claim_headers.iter().map(|(name, _)| name))
     }
 
     /// Whether the origin is denied some of what a session's holder could do.
     pub fn is_restricted(&self) -> bool {
         self.hide_id || self.allow.is_some() || self.attributes.is_some()
+    }
+}
+
+fn age_or_off(value: &DeValue) -> Option<Option<Millis>> {
+    match value.as_str().and_then(|text| word(&[("off", ())], text)) {
+        Some(()) => Some(None),
+        None => duration(value, SECOND).map(Some),
     }
 }
 

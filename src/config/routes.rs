@@ -23,7 +23,7 @@ pub struct Routes {
     /// By [`hosts::key`].
     by_host: HashMap<String, Node>,
     for_any_host: Node,
-    /// Every `user_header` and `roles_header`, in [`header::plain_form`].
+    /// Every `user_header` and `roles_header`, and those of `claim_headers`, in [`header::plain_form`].
     user_headers: BTreeSet<String>,
     /// For the path of each `login_url`, the names of its `return_parameter`s.
     login_pages: BTreeMap<String, BTreeSet<String>>,
@@ -180,7 +180,7 @@ impl Routes {
         by_name.into_values().collect()
     }
 
-    /// Whether some server would read this header as one in which a route names the user or the roles.
+    /// Whether some server would read this header as one in which a route names the user, the roles or a claim.
     pub fn is_user_header(&self, name: &str) -> bool {
         !self.user_headers.is_empty() && self.user_headers.contains(&header::plain_form(name))
     }

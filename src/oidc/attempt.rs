@@ -14,7 +14,7 @@ pub struct Attempt {
     seed: String,
     /// The value of a cookie that the browser must still have.
     pub binding: String,
-    /// The path to return to.
+    /// The path to return to, perhaps with letters that a URL has to escape.
     pub page: String,
     #[serde(default)]
     pub purpose: Purpose,
@@ -31,6 +31,8 @@ pub enum Purpose {
     Login,
     /// To log in, after the provider has asked who is there.
     AskWho,
+    /// To log in with a proof of who is there that is no older than this.
+    Fresh(Millis),
     /// To confirm the login of the session with this handle, with no question.
     Recheck(String),
     /// To fetch, with no question, the ID token that some providers need for their logout.

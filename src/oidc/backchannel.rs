@@ -39,15 +39,17 @@ pub async fn log_out<H: Host>(store: &Rc<Store<H>>, provider: &str, form: &[u8])
 
 impl<H: Host> Client<'_, H> {
     async fn end_sessions(&self, token: &str) -> Result<bool, Problem> {
-        let clients = [&self.provider.client_id].into_iter().chain(&self.provider.other_client_ids).map(String::as_str);
-        let checked = self.verify(token, &clients.collect::<Vec<_>>()).await?.and_then(|claims| {
+        let checked = self.verify(token, &self.provider.client_ids().collect::<Vec<_>>()).await?.and_then(|claims| {
             ensure("events", claims["events"][EVENT].is_object())?;
             ensure("nonce", claims.get("nonce").is_none())?;
             let digests = Subject::deserialize(&claims).map(|subject| subject.digests_to_end()).unwrap_or_default();
             ensure("sid or sub", !digests.is_empty())?;
             Ok((
                 digests,
-                claims["jti"].as_str().map(|id| format!("{} {id}", self.provider.issuer)).ok_or(Fault::Claim("jti"))?,
+                claims["jti"]
+                    .as_str()
+                    .map(|id| format!("{} {id}", self.provider.rules.issuer))
+                    .ok_or(Fault::Claim("jti"))?,
             ))
         });
         let (digests, id) =

@@ -1,39 +1,102 @@
-//! From a provider's claims to a login: who may, under which name, and with which roles.
+//! From an issuer's claims to a login: who may, under which name, and with which roles.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::config::{Config, Provider};
+use crate::config::{ClaimRules, Config, Provider};
+use crate::log;
 use crate::session::update::Login;
-use crate::warn_once;
 
-const GOOGLE: &str = "https://accounts.google.com";
+/// For all the claims that a login keeps, as JSON. Each request reads them, and each origin is sent them.
+const MAX_KEPT_BYTES: usize = 2048;
 
-/// A claim by its whole name, or else by a path with dots. An email that is not verified is none.
-fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
-    if name == "email" && claims["email_verified"] != true && claims["email_verified"] != "true" {
-        return &Value::Null;
-    }
-    claims.get(name).unwrap_or_else(|| name.split('.').fold(claims, |value, part| &value[part]))
+/// Why claims give no login.
+pub struct Refusal {
+    /// For the log. It holds no claim's value.
+    pub cause: String,
+    /// For the person, where there is more to say than that they may not.
+    pub advice: Option<&'static str>,
 }
 
-/// The texts of a claim that is one value or a list.
-fn texts(claim: &Value) -> Vec<String> {
+impl From<String> for Refusal {
+    fn from(cause: String) -> Self {
+        Self { cause, advice: None }
+    }
+}
+
+/// A claim by its whole name, or else by a path with dots. Each step of the path may have dots of its own.
+pub fn find<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
+    let below = |(dot, _)| find(claims.get(name.get(..dot)?)?, name.get(dot + 1..)?);
+    claims.get(name).filter(|value| !value.is_null()).or_else(|| name.rmatch_indices('.').find_map(below))
+}
+
+/// As [`find`], where an email that nobody vouches for is none.
+pub fn claim<'a>(claims: &'a Value, name: &str, rules: &ClaimRules) -> Option<&'a Value> {
+    if is_unverified(claims, name, rules) { None } else { find(claims, name) }
+}
+
+fn is_unverified(claims: &Value, name: &str, rules: &ClaimRules) -> bool {
+    let is_verified = claims["email_verified"] == true || claims["email_verified"] == "true";
+    name == "email" && !claims["email"].is_null() && !is_verified && !rules.trust_email
+}
+
+/// The texts of a claim that is one value, a list, or an object whose keys are the values.
+pub fn texts(claim: &Value) -> Vec<String> {
     let text = |value: &Value| match value {
         Value::String(text) => Some(text.clone()),
         Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
         _ => None,
     };
-    claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice).iter().filter_map(text).collect()
+    match claim {
+        Value::Array(items) => items.iter().filter_map(text).collect(),
+        Value::Object(members) => {
+            let held = members.iter().filter(|(_, value)| !value.is_null() && **value != false);
+            held.map(|(key, _)| key.clone()).collect()
+        }
+        one => Vec::from_iter(text(one)),
+    }
+}
+
+fn values(claims: &Value, name: &str, rules: &ClaimRules) -> Vec<String> {
+    match claim(claims, name, rules) {
+        Some(Value::String(scopes)) if matches!(name, "scope" | "scp") => {
+            scopes.split_whitespace().map(str::to_owned).collect()
+        }
+        found => found.map(texts).unwrap_or_default(),
+    }
 }
 
 /// Whether they have every claim that decides who gets in, and with which roles.
-pub fn are_complete(claims: &Value, provider: &Provider) -> bool {
-    provider.allow.iter().map(|(name, _)| name).chain(&provider.roles_claim).all(|name| has(claims, name))
+pub fn are_complete(claims: &Value, rules: &ClaimRules) -> bool {
+    rules.deciding_claims().all(|name| claim(claims, name, rules).is_some())
 }
 
-/// Whether they have this claim.
-pub fn has(claims: &Value, name: &str) -> bool {
-    !claim(claims, name).is_null()
+/// Whether they lack a claim that decides, or one that is to be kept.
+pub fn need_user_info(claims: &Value, provider: &Provider) -> bool {
+    let rules = &provider.rules;
+    rules.deciding_claims().chain(&provider.claims).any(|name| claim(claims, name, rules).is_none())
+}
+
+/// Those that `provider.claims` names, as far as they fit.
+pub fn kept(claims: &Value, provider: &Provider) -> Map<String, Value> {
+    let mut room = MAX_KEPT_BYTES;
+    let mut kept = Map::new();
+    for name in &provider.claims {
+        if is_unverified(claims, name, &provider.rules) {
+            log::warn("claim-left-out", unverified(&provider.rules).cause);
+        } else if let Some(value) = find(claims, name) {
+            match room.checked_sub(name.len() + value.to_string().len()) {
+                Some(left) => {
+                    room = left;
+                    kept.insert(name.clone(), value.clone());
+                }
+                None => log::warn(
+                    "claim-left-out",
+                    format_args!("with {name}, provider.claims pass {MAX_KEPT_BYTES} bytes"),
+                ),
+            }
+        }
+    }
+    kept
 }
 
 /// Adds the claims of a userinfo answer. False if that is of another user.
@@ -50,59 +113,76 @@ pub fn add_user_info(claims: &mut Value, info: &Value) -> bool {
 }
 
 /// The name by which a person knows this account, for a page that refuses it.
-pub fn account<'a>(claims: &'a Value, provider: &Provider) -> &'a str {
-    let names = ["email", "preferred_username", &provider.user_claim, "sub"];
+pub fn account<'a>(claims: &'a Value, rules: &ClaimRules) -> &'a str {
+    let names = ["email", "preferred_username", &rules.user_claim, "sub"];
     names.into_iter().find_map(|name| claims[name].as_str()).unwrap_or_default()
 }
 
-fn unverified(name: &str) -> &'static str {
-    if name == "email" { ", or is not verified" } else { "" }
-}
-
-/// The login, or why there is none, in words that hold no claim's value.
-pub fn login(claims: &Value, provider: &Provider, config: &Config) -> Result<Login, String> {
-    let name = &provider.user_claim;
-    let user = Some(claim(claims, name)).filter(|user| !user.is_array()).and_then(|user| texts(user).pop());
-    let user = user
-        .filter(|user| !user.trim().is_empty())
-        .ok_or(format!("the claim {name} is missing{}", unverified(name)))?;
-    let user = provider.user_prefix.clone() + &user;
-    let others = config.providers.iter().filter(|other| other.name != provider.name && !other.user_prefix.is_empty());
-    if others.into_iter().any(|other| user.starts_with(&other.user_prefix)) {
-        return Err("the user's name starts with another provider's user_prefix".into());
+/// The login, or why there is none.
+pub fn login(claims: &Value, rules: &ClaimRules, config: &Config) -> Result<Login, Refusal> {
+    let name = &rules.user_claim;
+    let user = claim(claims, name, rules).filter(|user| !user.is_array() && !user.is_object());
+    let Some(user) = user.and_then(|user| texts(user).pop()).filter(|user| !user.trim().is_empty()) else {
+        return Err(blame(claims, name, rules, "is missing"));
+    };
+    let user = rules.user_prefix.clone() + &user;
+    let mut prefixes = config.claim_rules().map(|other| &other.user_prefix);
+    if prefixes.any(|prefix| !prefix.is_empty() && *prefix != rules.user_prefix && user.starts_with(prefix)) {
+        return Err("the user's name starts with the user_prefix of another provider or bearer".to_owned().into());
     }
-    login_of(&user, claims, provider, config)
+    login_of(&user, claims, rules, config)
 }
 
 /// As [`login`], for a user whose name is settled.
-pub fn login_of(user: &str, claims: &Value, provider: &Provider, config: &Config) -> Result<Login, String> {
-    // Anyone can make a private Google account under a company's address. Only the company's own accounts have `hd`.
-    let is_private = provider.issuer == GOOGLE && !has(claims, "hd");
-    for (name, allowed) in &provider.allow {
+pub fn login_of(user: &str, claims: &Value, rules: &ClaimRules, config: &Config) -> Result<Login, Refusal> {
+    if let Some(name) = rules.deciding_claims().find(|name| is_left_out(claims, name)) {
+        return Err(too_many_groups(format!(
+            "the provider left the claim {name} out because the user has too many groups, as Entra does past 200: \
+            have it send only the groups that are assigned to the app, or use app roles"
+        )));
+    }
+    let is_private = rules.needs_hd_for_domain() && find(claims, "hd").is_none();
+    for (name, allowed) in &rules.allow {
         let counts =
             |rule: &&String| !is_private || !rule.starts_with("*@") || rule.eq_ignore_ascii_case("*@gmail.com");
-        let values = texts(claim(claims, name));
+        let values = values(claims, name, rules);
         if !allowed.iter().filter(counts).any(|rule| values.iter().any(|value| matches(name, rule, value))) {
             let private = if allowed.iter().all(|rule| counts(&rule)) { "" } else { ", or the account has no hd" };
-            return Err(format!(
-                "the claim {name} has no value that provider.allow names{}{private}",
-                unverified(name)
-            ));
+            return Err(blame(claims, name, rules, &format!("has no value that {}.allow names{private}", rules.table)));
         }
     }
-    if provider.roles_claim.as_ref().is_some_and(|name| !claims["_claim_names"][name].is_null()) {
-        warn_once!(
-            "roles-left-out",
-            "the provider left a user's roles out, as Entra does past 200 groups: have it send fewer"
-        );
-    }
-    let mut roles = provider.roles_claim.as_ref().map(|name| texts(claim(claims, name))).unwrap_or_default();
+    Login::from_provider(user, Vec::new())?;
+    let mut roles = rules.roles_claim.as_ref().map(|name| values(claims, name, rules)).unwrap_or_default();
     roles.retain(|role| !role.trim().is_empty());
-    Login::new(Some(user), Some(roles.clone())).or_else(|_| {
-        roles.retain(|role| config.context.shows_role(role));
-        Login::new(Some(user), Some(roles))
-            .map_err(|limit| format!("{limit}; of too many roles, those of context.roles are kept"))
+    Login::from_provider(user, roles.clone()).or_else(|_| {
+        roles
+            .retain(|role| config.context.shows_role(role) || config.routes.iter().any(|route| route.names_role(role)));
+        Login::from_provider(user, roles)
+            .map_err(|limit| too_many_groups(format!("{limit}: name those that apps need in context.roles")))
     })
+}
+
+/// Whether the token says that it had no room for this claim.
+fn is_left_out(claims: &Value, name: &str) -> bool {
+    let is_elsewhere = !claims["_claim_names"][name].is_null() || (name == "groups" && claims["hasgroups"] == true);
+    is_elsewhere && find(claims, name).is_none()
+}
+
+fn too_many_groups(cause: String) -> Refusal {
+    let advice = "It is in too many groups for the login provider to pass on. Tell the site’s administrator.";
+    Refusal { cause, advice: Some(advice) }
+}
+
+fn blame(claims: &Value, name: &str, rules: &ClaimRules, fault: &str) -> Refusal {
+    if is_unverified(claims, name, rules) { unverified(rules) } else { format!("the claim {name} {fault}").into() }
+}
+
+fn unverified(rules: &ClaimRules) -> Refusal {
+    let cause = format!(
+        "the claim email is not verified: if users can't choose their own address at this issuer, set {}.trust_email = true",
+        rules.table
+    );
+    Refusal { cause, advice: Some("The login provider has not confirmed its email address.") }
 }
 
 fn matches(claim: &str, rule: &str, value: &str) -> bool {
@@ -146,6 +226,23 @@ mod tests {
             ("allow = 'Anyone', user_prefix = ''", json!({"sub": 7}), Some("7 ")),
             ("allow = 'anyone', user_prefix = ''", json!({"sub": "two:ann"}), None),
             ("allow = 'anyone'", json!({"sub": " "}), None),
+            ("allow = 'anyone'", json!({"sub": {"a": 1}}), None),
+            ("allow = 'anyone', user_claim = 'email', trust_email = true", json!({"email": "a@b"}), Some("one:a@b ")),
+            (
+                "allow = {'urn:roles' = 'a'}, roles_claim = 'urn:roles'",
+                json!({"sub": "1", "urn:roles": {"a": {"7": "org"}, "b": true, "c": false}}),
+                Some("one:1 a,b"),
+            ),
+            (
+                "allow = 'anyone', roles_claim = 'resource_access.my.app.roles'",
+                json!({"sub": "1", "resource_access": {"my": {"roles": ["x"]}, "my.app": {"roles": ["r"]}}}),
+                Some("one:1 r"),
+            ),
+            ("allow = {'k8s.io.namespace' = 'ci'}", json!({"sub": "1", "k8s.io": {"namespace": "ci"}}), Some("one:1 ")),
+            ("allow = {scope = 'b'}, roles_claim = 'scope'", json!({"sub": "1", "scope": "a b"}), Some("one:1 a,b")),
+            ("allow = {team = 'b'}", json!({"sub": "1", "team": "a b"}), None),
+            ("allow = {owner_id = 7}", json!({"sub": "1", "owner_id": "7"}), Some("one:1 ")),
+            ("allow = 'anyone', roles_claim = 'groups'", json!({"sub": "1", "hasgroups": true}), None),
         ];
         for (settings, claims, expected) in cases {
             let both = "issuer = 'https://a.example', client_id = 'c'";
@@ -153,7 +250,7 @@ mod tests {
                 "provider = [{{name = 'one', {both}, {settings}}}, {{name = 'two', {both}, allow = 'anyone'}}]"
             );
             let config = Config::parse(Variables { config, ..Variables::default() }).expect("valid settings");
-            let found = login(&claims, &config.providers[0], &config)
+            let found = login(&claims, &config.providers[0].rules, &config)
                 .map(|login| format!("{} {}", login.user, login.roles.join(",")));
             assert_eq!(found.ok().as_deref(), expected, "{claims}");
         }
@@ -162,7 +259,8 @@ mod tests {
     #[test]
     fn google_vouches_for_a_domain_only_with_hd() {
         let allow = "allow = {email = ['*@a.example', 'bob@b.example', '*@gmail.com']}";
-        let config = format!("provider = [{{name = 'g', issuer = '{GOOGLE}', client_id = 'c', {allow}}}]");
+        let config =
+            format!("provider = [{{name = 'g', issuer = 'https://accounts.google.com', client_id = 'c', {allow}}}]");
         let config = Config::parse(Variables { config, ..Variables::default() }).expect("valid settings");
         let cases = [
             ("ann@a.example", Some("a.example"), true),
@@ -173,7 +271,7 @@ mod tests {
         ];
         for (email, domain, gets_in) in cases {
             let claims = json!({"sub": "1", "email": email, "email_verified": true, "hd": domain});
-            assert_eq!(login(&claims, &config.providers[0], &config).is_ok(), gets_in, "{claims}");
+            assert_eq!(login(&claims, &config.providers[0].rules, &config).is_ok(), gets_in, "{claims}");
         }
     }
 }

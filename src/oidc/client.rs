@@ -45,16 +45,13 @@ impl<'a, H: Host> Client<'a, H> {
     }
 
     pub(super) async fn discovery_within(&self, age: Age) -> Result<Value, Problem> {
-        let document = documents::get(self.store, &discovery_url(&self.provider.issuer), age).await?.body;
+        let document = documents::get(self.store, &discovery_url(&self.provider.rules.issuer), age).await?.body;
         self.issuer(&document).map(|_| document)
     }
 
     pub(super) fn issuer(&self, discovery: &Value) -> Result<Issuer, Problem> {
-        let issuer = Issuer::of(discovery, &self.provider.issuer)?;
-        if issuer.has_many_tenants() {
-            return Err(unavailable("the provider has many tenants"));
-        }
-        Ok(issuer)
+        let issuer = Issuer::of(discovery, &self.provider.rules.issuer)?;
+        issuer.check_rules(&self.provider.rules).map(|()| issuer)
     }
 
     /// The discovery document, if the provider has given it just now. A person is waiting for this.

@@ -6,8 +6,8 @@
 use serde_json::Value;
 
 use super::call::unavailable;
-use crate::config::{Url, is_private_channel};
-use crate::problem::Problem;
+use crate::config::{ClaimRules, Url, is_private_channel};
+use crate::problem::{Kind, Problem};
 
 const TENANT: &str = "{tenantid}";
 
@@ -37,7 +37,33 @@ impl Issuer {
         }
     }
 
-    pub fn has_many_tenants(&self) -> bool {
+    /// Whether a token with these claims can be from the issuer that the settings name, before its discovery is known.
+    pub fn may_have_issued(name: &str, claims: &Value) -> bool {
+        let (Some(issuer), tenant) =
+            (claims["iss"].as_str(), claims["tid"].as_str().filter(|tenant| is_tenant(tenant)))
+        else {
+            return false;
+        };
+        issuer == name || tenant.is_some_and(|tenant| Self(issuer.replacen(tenant, TENANT, 1)).is_named(name))
+    }
+
+    /// Anyone can make a tenant, and have it say anything of its users' groups and addresses.
+    pub fn check_rules(&self, rules: &ClaimRules) -> Result<(), Problem> {
+        let table = rules.table;
+        let names_tenants = rules.allow.iter().any(|(name, _)| name == "tid" || name == "iss");
+        let mistake = if !self.has_many_tenants() || names_tenants {
+            return Ok(());
+        } else if !rules.allow.is_empty() {
+            format!(r#"{table}.allow must name them, as in {{ tid = ["…"] }}, or be "anyone""#)
+        } else if rules.trust_email {
+            format!("{table}.trust_email needs an allow that names them by tid")
+        } else {
+            return Ok(());
+        };
+        Err(Kind::BadConfiguration.because(format_args!("the issuer has many tenants, so {mistake}")))
+    }
+
+    fn has_many_tenants(&self) -> bool {
         self.0.contains(TENANT)
     }
 

@@ -66,6 +66,11 @@ pub fn verify(token: &str, jwks: &Value, issuer: &Issuer) -> Result<Verified, Fa
     Err(Fault::Signature)
 }
 
+/// What a token says, which nobody has vouched for yet.
+pub fn unchecked_claims(token: &str) -> Result<Value, Fault> {
+    jsonwebtoken::dangerous::insecure_decode_claims(token).ok().filter(Value::is_object).ok_or(Fault::Form)
+}
+
 /// The keys of a JWKS that are for signatures, and of a kind that [`verify`] knows.
 pub fn signing_keys(jwks: &Value) -> impl Iterator<Item = &Value> {
     let keys = jwks["keys"].as_array().into_iter().flatten();
@@ -115,4 +120,34 @@ pub fn time(claims: &Value, name: &str) -> Option<Millis> {
 /// Blames that claim unless it `holds`.
 pub fn ensure(claim: &'static str, holds: bool) -> Result<(), Fault> {
     holds.then_some(()).ok_or(Fault::Claim(claim))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Node's `crypto` made these. The one that is not valid has an RSA key of 1,024 bits.
+    const TOKENS: &str = include_str!("../../tests/data/tokens.json");
+
+    #[test]
+    fn each_algorithm_counts_with_its_own_key_and_payload_alone() {
+        let issuer = Issuer::of(&json!({"issuer": "https://a.example"}), "https://a.example").expect("the same issuer");
+        let rows: Vec<Value> = serde_json::from_str(TOKENS).expect("JSON");
+        assert!(ALGORITHMS.iter().all(|name| rows.iter().any(|row| row["algorithm"] == *name)));
+        for row in &rows {
+            let token = row["token"].as_str().expect("a token");
+            let counts = |token: &str, keys: Vec<&Value>| verify(token, &json!({"keys": keys}), &issuer).is_ok();
+            assert_eq!(counts(token, vec![&row["key"]]), row["valid"], "{}", row["algorithm"]);
+            let bob = json!({"iss": "https://a.example", "sub": "bob", "exp": 4_102_444_800_u64});
+            let payload = token.split('.').nth(1).expect("a payload");
+            assert!(!counts(
+                &token.replace(payload, &BASE64_URL_SAFE_NO_PAD.encode(bob.to_string())),
+                vec![&row["key"]]
+            ));
+            let others = rows.iter().map(|other| &other["key"]).filter(|key| **key != row["key"]);
+            assert!(!counts(token, others.collect()));
+        }
+    }
 }

@@ -6,7 +6,7 @@ use super::call::{error_code, with_query};
 use super::client::{Client, UserInfo};
 use super::documents::Age;
 use super::issuer::endpoint;
-use super::jwt::ensure;
+use super::jwt::{self, ensure};
 use super::tokens::Tokens;
 use super::{Attempt, Purpose, claims};
 use crate::host::Host;
@@ -24,6 +24,7 @@ pub enum Failure {
     /// The provider vouches for this account, and the settings leave it out.
     NotAllowed {
         account: String,
+        advice: Option<&'static str>,
         problem: Problem,
     },
     Other(Problem),
@@ -68,11 +69,16 @@ impl<H: Host> Client<'_, H> {
             ("code_challenge", &challenge),
             ("code_challenge_method", "S256"),
         ];
-        match attempt.purpose {
-            Purpose::Login => {}
-            Purpose::AskWho => parameters.extend([("prompt", asking_prompt(&discovery)), ("max_age", "0")]),
-            Purpose::Recheck(_) | Purpose::Logout => parameters.push(("prompt", "none")),
-        }
+        let prompt = prompt(&attempt.purpose, self.provider.prompt.as_deref(), &discovery);
+        let max_age = match attempt.purpose {
+            // Glewlwyd refuses an age of 0, so a second try has only the prompt.
+            Purpose::AskWho if !attempt.is_retry => Some("0".to_owned()),
+            Purpose::Fresh(max_age) => Some((max_age / SECOND).to_string()),
+            _ => None,
+        };
+        parameters.extend(prompt.as_deref().map(|prompt| ("prompt", prompt)));
+        parameters.extend(max_age.as_deref().map(|max_age| ("max_age", max_age)));
+        parameters.extend(self.provider.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         Ok(with_query(endpoint(&discovery, "authorization_endpoint")?, &parameters))
     }
 
@@ -95,25 +101,30 @@ impl<H: Host> Client<'_, H> {
         let subject =
             Subject::of_token(&tokens.id).ok_or_else(|| Kind::BadLogin.because("the ID token's sid is no text"))?;
         let auth_time = auth_time(&claims);
-        let lacks_name = known.is_none() && !claims::has(&claims, &self.provider.user_claim);
-        if (lacks_name || !claims::are_complete(&claims, self.provider))
+        let rules = &self.provider.rules;
+        let lacks_name = known.is_none() && claims::claim(&claims, &rules.user_claim, rules).is_none();
+        if (lacks_name || claims::need_user_info(&claims, self.provider))
             && let UserInfo::Claims(info) = self.user_info(&tokens.access).await?
             && !claims::add_user_info(&mut claims, &info)
         {
             return Err(Kind::BadLogin.because("the provider's userinfo is of another user").into());
         }
         let login = match known {
-            Some(known) if known.subject.sub != subject.sub => Err("another user is at the provider now".into()),
-            Some(known) => claims::login_of(&known.user, &claims, self.provider, &self.store.config),
-            None => claims::login(&claims, self.provider, &self.store.config),
+            Some(known) if known.subject.sub != subject.sub => {
+                Err("another user is at the provider now".to_owned().into())
+            }
+            Some(known) => claims::login_of(&known.user, &claims, rules, &self.store.config),
+            None => claims::login(&claims, rules, &self.store.config),
         };
-        let mut login = login.map_err(|why| Failure::NotAllowed {
-            account: claims::account(&claims, self.provider).to_owned(),
-            problem: Kind::LoginRefused.because(why),
+        let mut login = login.map_err(|refusal| Failure::NotAllowed {
+            account: claims::account(&claims, rules).to_owned(),
+            advice: refusal.advice,
+            problem: Kind::LoginRefused.because(refusal.cause),
         })?;
+        let claims = claims::kept(&claims, self.provider);
         let provider = self.provider.name.clone();
         let user = login.user.clone();
-        let mut grant = Grant { provider, user, subject, auth_time, ..Grant::default() };
+        let mut grant = Grant { provider, user, subject, auth_time, claims, ..Grant::default() };
         self.keep_tokens(&mut grant, &tokens, &answer);
         grant.confirm(&login.roles, time::now());
         login.grant = Some(grant.into());
@@ -135,8 +146,10 @@ impl<H: Host> Client<'_, H> {
         if attempt.has_expired() {
             return Err(Kind::BadLogin.because("the login took too long").into());
         }
-        let must_name_itself = self.discovery().await?["authorization_response_iss_parameter_supported"] == true;
-        if message::query(request, "iss").map_or(must_name_itself, |issuer| issuer != self.provider.issuer) {
+        let discovery = self.discovery().await?;
+        let issuer = self.issuer(&discovery)?;
+        let must_name_itself = discovery["authorization_response_iss_parameter_supported"] == true;
+        if message::query(request, "iss").map_or(must_name_itself, |name| !issuer.is_named(&name)) {
             return Err(Kind::BadLogin.because("the answer does not name this provider as its issuer").into());
         }
         let Some(code) = message::query(request, "code") else {
@@ -161,14 +174,24 @@ fn purpose(callback: &str) -> String {
     format!("state {callback}")
 }
 
-/// A provider that lists its prompts may refuse any other.
-fn asking_prompt(discovery: &Value) -> &'static str {
-    let has =
+/// The edge's own prompt for that purpose, joined with the one in `provider.parameters`.
+fn prompt(purpose: &Purpose, given: Option<&str>, discovery: &Value) -> Option<String> {
+    let is_given = |prompt: &str| given.is_some_and(|given| given.split_whitespace().any(|word| word == prompt));
+    // A provider that lists its prompts may refuse any other.
+    let is_listed =
         |prompt: &str| discovery["prompt_values_supported"].as_array().is_some_and(|all| all.contains(&prompt.into()));
-    if !has("login") && has("select_account") { "select_account" } else { "login" }
+    let own = match purpose {
+        Purpose::Recheck(_) | Purpose::Logout => return Some("none".into()),
+        Purpose::Login => None,
+        Purpose::AskWho if is_given("select_account") => None,
+        _ if !is_listed("login") && is_listed("select_account") => Some("select_account"),
+        _ => Some("login"),
+    };
+    let words: Vec<_> = own.filter(|own| !is_given(own)).into_iter().chain(given).collect();
+    (!words.is_empty()).then(|| words.join(" "))
 }
 
-/// When the user proved who they are, by an ID token's claims.
+/// When the user proved who they are, by an ID token's claims. Glewlwyd says 0 where it does not know.
 pub(super) fn auth_time(claims: &Value) -> Option<Millis> {
-    claims["auth_time"].as_f64().map(|seconds| (seconds as Millis).saturating_mul(SECOND).clamp(0, time::now()))
+    jwt::time(claims, "auth_time").filter(|at| *at > 0).map(|at| at.min(time::now()))
 }

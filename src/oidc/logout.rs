@@ -4,15 +4,19 @@ use std::rc::Rc;
 
 use futures::channel::oneshot;
 
-use super::call::{SHORT_WAIT, unavailable, with_query};
+use super::call::{SHORT_WAIT, encode, unavailable, with_query};
 use super::client::Client;
 use super::documents::Age;
 use super::issuer::endpoint;
+use crate::config::Provider;
 use crate::host::Host;
 use crate::problem::Problem;
 use crate::runtime;
 use crate::session::grant::Grant;
 use crate::store::Store;
+
+/// Servers refuse an address of more than 8 KB, and the ID token of a user in 200 groups is longer.
+const MAX_HINT_BYTES: usize = 7000;
 
 impl<H: Host> Client<'_, H> {
     /// Starts to revoke the tokens of a session that has ended. A failure is only logged.
@@ -52,14 +56,28 @@ impl<H: Host> Client<'_, H> {
     /// not the browser's. With a `hint`, which no stranger has, the provider is asked anew.
     pub async fn logout_url(&self, hint: Option<&str>, return_to: &str) -> Result<Option<String>, Problem> {
         let discovery = self.ping(if hint.is_some() { Age::New } else { Age::Recent }).await?;
+        let hint = hint.filter(|hint| hint.len() <= MAX_HINT_BYTES);
+        if let Some(url) = &self.provider.logout_url {
+            let values =
+                Provider::PLACEHOLDERS.into_iter().zip([&self.provider.client_id, return_to, hint.unwrap_or_default()]);
+            return Ok(Some(values.fold(url.clone(), |url, (name, value)| url.replace(name, &encode(value)))));
+        }
         let mut parameters =
             vec![("client_id", self.provider.client_id.as_str()), ("post_logout_redirect_uri", return_to)];
         parameters.extend(hint.map(|hint| ("id_token_hint", hint)));
         Ok(endpoint(&discovery, "end_session_endpoint").ok().map(|url| with_query(url, &parameters)))
     }
 
+    /// Whether the address of the provider's logout has a place for the ID token.
+    pub fn logout_takes_hint(&self) -> bool {
+        self.provider.logout_url.as_ref().is_none_or(|url| url.contains("{id_token}"))
+    }
+
     /// False only if the provider is known to have no logout to send a browser to.
     pub async fn may_offer_logout(&self) -> bool {
+        if self.provider.logout_url.is_some() {
+            return true;
+        }
         let discovery = runtime::within::<H, _>(SHORT_WAIT, self.discovery()).await.and_then(Result::ok);
         discovery.is_none_or(|discovery| endpoint(&discovery, "end_session_endpoint").is_ok())
     }

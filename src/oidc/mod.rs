@@ -1,4 +1,5 @@
-//! The edge as a client of OpenID Connect providers. Its routes for browsers are in `proxy`.
+//! The edge as a client of OpenID Connect providers, and as the judge of bearer tokens. Its routes for browsers are
+//! in `proxy`.
 //!
 //! - A login that is under way is stored nowhere: all of it is in the encrypted `state`.
 //! - Tokens are encrypted before they reach Redis, and no error's text holds one.
@@ -6,8 +7,9 @@
 
 mod attempt;
 pub mod backchannel;
+pub mod bearer;
 pub mod call;
-mod claims;
+pub mod claims;
 pub mod client;
 mod code;
 mod documents;
@@ -24,4 +26,4 @@ mod verdict;
 pub use self::attempt::{Attempt, Purpose};
 pub use self::client::Client;
 pub use self::login::Failure;
-pub use self::secrets::check_variables;
+pub use self::secrets::{check_variables, client_secret};

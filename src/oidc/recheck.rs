@@ -115,12 +115,12 @@ impl<H: Host> Client<'_, H> {
         };
         let mut grant = due.clone();
         let verdict = match tokens.refresh {
-            None => self.judge_by_user_info(&grant, &tokens, !session.identity.roles.is_empty()).await,
+            None => self.judge_by_user_info(&mut grant, &tokens, !session.identity.roles.is_empty()).await,
             Some(_) => match self.refresh(&mut grant, &mut tokens).await {
                 Ok(Refresh::Done { has_id_token }) => {
                     // It stays due until its claims have been judged too.
                     self.store_tokens(&session, due, &Grant { refresh_at: due.refresh_at, ..grant.clone() }).await?;
-                    self.judge_refreshed(&mut grant, &tokens, has_id_token).await
+                    self.judge_refreshed(&mut grant, &tokens, has_id_token, session.authenticated_at()).await
                 }
                 Ok(Refresh::Refused(why)) => Ok(Verdict::Refused(why)),
                 Err(problem) => Err(problem),

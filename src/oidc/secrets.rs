@@ -55,10 +55,11 @@ pub fn client_secret<'a>(variables: &'a Variables, provider: &str) -> Option<&'a
     lines(variables).flatten().find(|(name, _)| *name == provider).map(|(_, secret)| secret)
 }
 
-/// Checks both, if there is a provider.
+/// Checks both, if there is a provider. A `[[bearer]]` needs no key, but uses one that is set.
 pub fn check_variables(config: &Config) -> Result<(), config::Error> {
     if config.providers.is_empty() {
-        return Ok(());
+        let uses_key = !config.bearers.is_empty() && !config.variables.encryption_key.is_empty();
+        return if uses_key { Keyring::of(&config.variables).map(drop) } else { Ok(()) };
     }
     Keyring::of(&config.variables)?;
     match lines(&config.variables).all(|line| line.is_some_and(|(name, _)| config.provider(name).is_some())) {

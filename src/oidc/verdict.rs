@@ -14,7 +14,7 @@ use super::{claims, login};
 use crate::host::Host;
 use crate::problem::Problem;
 use crate::session::grant::{Grant, Subject};
-use crate::time::{self, SECOND};
+use crate::time::{self, Millis, SECOND};
 
 /// Errors that are not about the grant. Keycloak answers a wrong secret with the second.
 const NOT_ABOUT_THE_GRANT: [&str; 6] = [
@@ -85,26 +85,29 @@ impl<H: Host> Client<'_, H> {
         grant: &mut Grant,
         tokens: &Tokens,
         has_id_token: bool,
+        logged_in_at: Option<Millis>,
     ) -> Result<Verdict, Problem> {
         let mut claims = json!({"sub": grant.subject.sub});
         if has_id_token {
             let verified = self.verify(&tokens.id, &[&self.provider.client_id]).await?;
             claims = verified.map_err(|fault| unavailable(format_args!("a refresh's ID token is refused: {fault}")))?;
-            // Some providers move it with each refresh.
-            grant.auth_time = grant.auth_time.or(login::auth_time(&claims));
+            // Some providers move it with each refresh, which proves nothing of the user.
+            let told = login::auth_time(&claims).filter(|at| Some(*at) <= logged_in_at);
+            grant.auth_time = grant.auth_time.or(told);
         }
-        if !claims::are_complete(&claims, self.provider)
+        if claims::need_user_info(&claims, self.provider)
             && let UserInfo::Claims(info) = self.user_info(&tokens.access).await?
         {
             add_user_info(&mut claims, &info)?;
         }
+        grant.claims = claims::kept(&claims, self.provider);
         Ok(self.roles(grant, &claims).map_or_else(Verdict::Refused, Verdict::Confirmed))
     }
 
     /// For a grant with no refresh token.
     pub(super) async fn judge_by_user_info(
         &self,
-        grant: &Grant,
+        grant: &mut Grant,
         tokens: &Tokens,
         has_roles: bool,
     ) -> Result<Verdict, Problem> {
@@ -117,7 +120,9 @@ impl<H: Host> Client<'_, H> {
             UserInfo::Refused | UserInfo::NotOffered => return Ok(Verdict::AskBrowser(Lost::Nothing)),
         }
         // Some providers put groups in the ID token alone, so what is missing here may come back with the next one.
-        let is_certain = claims::are_complete(&claims, self.provider);
+        let is_certain = claims::are_complete(&claims, &self.provider.rules);
+        grant.claims.retain(|name, _| claims::find(&claims, name).is_none());
+        grant.claims.extend(claims::kept(&claims, self.provider));
         Ok(match self.roles(grant, &claims) {
             Ok(roles) if is_certain || !has_roles => Verdict::Confirmed(roles),
             Ok(_) => Verdict::AskBrowser(Lost::Roles),
@@ -127,7 +132,8 @@ impl<H: Host> Client<'_, H> {
     }
 
     fn roles(&self, grant: &Grant, claims: &Value) -> Result<Vec<String>, String> {
-        claims::login_of(&grant.user, claims, self.provider, &self.store.config).map(|login| login.roles)
+        let login = claims::login_of(&grant.user, claims, &self.provider.rules, &self.store.config);
+        login.map(|login| login.roles).map_err(|refusal| refusal.cause)
     }
 }
 

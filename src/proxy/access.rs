@@ -2,34 +2,60 @@
 //!
 //! - A route with a `login_provider` believes only that provider, unless it has `other_logins`.
 //! - Spring reads Redis for itself, so the cookie of a login that does not count reaches no origin.
+//! - A bearer token counts only where each guard names its `[[bearer]]`, and its refusals are those of RFC 6750.
 //! - After a logout, no page request starts a login at a provider by itself.
 
 use std::rc::Rc;
 
 use http::StatusCode;
+use http::header::WWW_AUTHENTICATE;
 
 use super::sign_on::{Start, marker};
 use super::visitor::{Absence, Token};
 use super::{Exchange, Visitor, account_pages, guard, logout, return_url};
 use crate::config::Route;
+use crate::header::Headers;
 use crate::host::Host;
-use crate::message::{self, Reply};
+use crate::message::{self, Reply, With};
+use crate::oidc::bearer::Caller;
 use crate::problem::Kind;
 use crate::store::Store;
+use crate::time::{MINUTE, Millis};
+
+/// A form may be sent this much later than `max_auth_age`, so that what was typed into it is not lost.
+const TIME_FOR_FORM: Millis = 5 * MINUTE;
 
 /// Why a request may not pass.
 pub enum Denial<'a> {
     NoLogin(&'a Route),
     NoRole(&'a Route),
+    /// The login is older than the route's `max_auth_age`.
+    NotFresh(&'a Route),
+    /// There is no access token to relay.
     NoToken,
+    /// The route takes only bearer tokens, and the request has none.
+    NoBearer,
+    /// The bearer token is good, but not for this route.
+    Bearer(Shortfall),
     /// The login counts, but only the browser can have it checked again.
     RecheckDue,
+}
+
+/// What a bearer token lacks.
+pub enum Shortfall {
+    Issuer,
+    Role,
+    Freshness,
 }
 
 /// Refuses unless the visitor may take the route, and each route that a form could stand for.
 pub fn authorize<'a>(exchange: &Exchange<'a>, visitor: &Visitor) -> Result<(), Denial<'a>> {
     if guard::lets_preflight_pass(exchange) {
         return Ok(());
+    }
+    if let Some(caller) = &visitor.caller {
+        let mut guards = exchange.guards().filter(|route| route.require_login);
+        return guards.find_map(|route| shortfall(route, caller)).map_or(Ok(()), |lack| Err(Denial::Bearer(lack)));
     }
     if visitor.must_visit_provider {
         return Err(Denial::RecheckDue);
@@ -39,16 +65,37 @@ pub fn authorize<'a>(exchange: &Exchange<'a>, visitor: &Visitor) -> Result<(), D
     }
     for route in exchange.guards().filter(|route| route.require_login) {
         match visitor.session.as_deref().filter(|session| session.identity.logged_in && counts_on(route, visitor)) {
+            _ if route.takes_only_tokens => return Err(Denial::NoBearer),
             None => return Err(Denial::NoLogin(route)),
             Some(session) if !route.admits(&session.identity.roles) => return Err(Denial::NoRole(route)),
+            Some(_) if !is_fresh_for(route, exchange, visitor) => return Err(Denial::NotFresh(route)),
             Some(_) => {}
         }
     }
     match visitor.token {
-        Token::None if exchange.route.relay_token => Err(Denial::NoLogin(exchange.route)),
+        Token::None if exchange.route.relay_token && exchange.route.login_provider.is_some() => {
+            Err(Denial::NoLogin(exchange.route))
+        }
         Token::NotRefreshed => Err(Denial::NoToken),
         _ => Ok(()),
     }
+}
+
+fn shortfall(route: &Route, caller: &Caller) -> Option<Shortfall> {
+    if !route.bearer.contains(&caller.bearer) {
+        Some(Shortfall::Issuer)
+    } else if !route.admits(&caller.roles) {
+        Some(Shortfall::Role)
+    } else {
+        route.max_auth_age.map(|_| Shortfall::Freshness)
+    }
+}
+
+fn is_fresh_for(route: &Route, exchange: &Exchange, visitor: &Visitor) -> bool {
+    let more = if message::is_safe(&exchange.request.method) { 0 } else { TIME_FOR_FORM };
+    let is_fresh =
+        |max_age| visitor.grant.as_ref().is_some_and(|grant| grant.is_fresh(max_age + more, exchange.arrived));
+    route.max_auth_age.is_none_or(is_fresh)
 }
 
 fn counts_on(route: &Route, visitor: &Visitor) -> bool {
@@ -68,7 +115,25 @@ pub async fn refuse<H: Host>(
         Denial::NoLogin(_) if visitor.absence == Absence::Unavailable => {
             Kind::StoreUnavailable.because("the login could not be checked").report()
         }
-        Denial::NoLogin(route) => ask_for_login(store, exchange, visitor, route, &next).await,
+        Denial::NoLogin(route) => {
+            let mut reply = ask_for_login(store, exchange, visitor, route, &next).await;
+            if !route.bearer.is_empty() && reply.status() == StatusCode::UNAUTHORIZED {
+                // In one line, since nginx passes on only the first.
+                let challenges = format!("Bearer, {}", reply.headers().text(WWW_AUTHENTICATE).unwrap_or_default());
+                reply = reply.with(WWW_AUTHENTICATE, challenges);
+            }
+            reply
+        }
+        Denial::NotFresh(route) => {
+            let login = Start::at(route).address(route.login_provider.as_deref().unwrap_or_default(), &next);
+            if message::is_page(&exchange.request) {
+                return message::redirect(StatusCode::FOUND, login);
+            }
+            let problem = Kind::FreshLoginRequired.because("the login is older than this path's max_auth_age");
+            account_pages::form_without_fresh_login(login).instead_of(problem.report())
+        }
+        Denial::NoBearer => Kind::Unauthorized.because("send Authorization: Bearer and a token").report(),
+        Denial::Bearer(shortfall) => refuse_token(&shortfall),
         Denial::NoRole(route) => {
             let mut page = account_pages::role_missing(visitor, Some(exchange), route, &next);
             if !message::is_safe(&exchange.request.method) {
@@ -80,6 +145,17 @@ pub async fn refuse<H: Host>(
         Denial::RecheckDue => {
             let provider = visitor.grant.as_ref().map_or("", |grant| &grant.provider);
             message::redirect(StatusCode::FOUND, Start::Recheck.address(provider, &next))
+        }
+    }
+}
+
+fn refuse_token(shortfall: &Shortfall) -> Reply {
+    match shortfall {
+        Shortfall::Issuer => Kind::InvalidToken.because("this path does not take this issuer's tokens").report(),
+        Shortfall::Freshness => Kind::InvalidToken.because("no token meets this path's max_auth_age").report(),
+        Shortfall::Role => {
+            let problem = Kind::RoleRequired.because("the token lacks a role that this path requires");
+            problem.report().with(WWW_AUTHENTICATE, r#"Bearer error="insufficient_scope""#)
         }
     }
 }
@@ -109,7 +185,7 @@ async fn ask_for_login<H: Host>(
                 account_pages::logged_out(store, logout, Some(provider), &next, false).await.instead_of(refusal())
             }
             _ if message::is_page(request) => {
-                message::redirect(StatusCode::FOUND, Start::Usual.address(provider, next))
+                message::redirect(StatusCode::FOUND, Start::at(route).address(provider, next))
             }
             _ => account_pages::form_without_login(provider, next).instead_of(refusal()),
         },

@@ -102,3 +102,10 @@ pub fn form_without_login(provider: &str, next: &str) -> Page {
         .link("Log in", Start::Usual.address(provider, next))
         .button("Log out", logout::PATH)
 }
+
+/// For a form that was sent too long after its login, which the address `login` makes again.
+pub fn form_without_fresh_login(login: String) -> Page {
+    let mut page = Page::about(Kind::FreshLoginRequired).say("Nothing was changed.").link("Log in again", &login);
+    page.address = Some(login);
+    page
+}

@@ -20,7 +20,7 @@ pub fn restrict(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap)
     let route = exchange.route;
     let has_session = visitor.session.is_some() || visitor.had_session || visitor.absence == Absence::Unavailable;
     let mut varies = route.is_personal();
-    if has_session && !route.origin_decides_caching {
+    if (has_session || visitor.caller.is_some()) && !route.origin_decides_caching {
         let directives: Vec<_> = headers.lines(CACHE_CONTROL).flat_map(directives).collect();
         let says = |name: &str| directives.iter().any(|directive| is_named(directive, name));
         if route.is_personal() || says("private") || !(says("public") || says("s-maxage")) {
@@ -87,8 +87,10 @@ fn translate_vary(exchange: &Exchange, varies: bool, headers: &mut HeaderMap) {
     };
     if (varies || headers.items(VARY).any(is_derived)) && !headers.items(VARY).any(|name| name == "*") {
         let transport = exchange.config.cookie.header.as_ref().map_or("Cookie", |name| name.as_str());
-        let others = headers.items(VARY).filter(|name| !is_derived(name) && !name.eq_ignore_ascii_case(transport));
-        let vary = others.chain([transport]).collect::<Vec<_>>().join(", ");
+        let ours: Vec<_> =
+            [transport].into_iter().chain((!exchange.route.bearer.is_empty()).then_some("Authorization")).collect();
+        let is_other = |name: &&str| !is_derived(name) && !ours.iter().any(|ours| name.eq_ignore_ascii_case(ours));
+        let vary = headers.items(VARY).filter(is_other).chain(ours.iter().copied()).collect::<Vec<_>>().join(", ");
         headers.set(VARY, vary);
     }
 }

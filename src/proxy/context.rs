@@ -4,12 +4,13 @@ use std::fmt::Write;
 use std::ops::Not;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::signing::{Claims, Signer};
 use super::{Exchange, Visitor};
 use crate::codec::security;
 use crate::config::{CsrfToken, Origin};
+use crate::oidc::bearer::Caller;
 use crate::problem::{Kind, Problem};
 use crate::session::{Session, attribute};
 use crate::time::{self, Millis};
@@ -28,14 +29,17 @@ pub struct Context {
 }
 
 /// All but the attributes.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Head<'a> {
-    handle: &'a str,
+    /// None for a bearer token, as `created` is.
+    handle: Option<&'a str>,
     user: Option<&'a str>,
     roles: Vec<&'a str>,
     #[serde(skip_serializing_if = "Not::not")]
     roles_truncated: bool,
-    created: Millis,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    claims: Option<Map<String, Value>>,
+    created: Option<Millis>,
     authenticated_at: Option<Millis>,
     expires: Option<Millis>,
     /// For a login whose user has no name.
@@ -44,15 +48,16 @@ struct Head<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     csrf: Option<Value>,
     #[serde(flatten)]
-    claims: Option<Claims>,
+    signed: Option<Claims>,
 }
 
 /// Fails only where `max_bytes` is too small even for the members that are always there.
 pub fn of(exchange: &Exchange, visitor: &Visitor, signer: Option<&Signer>) -> Result<Context, Problem> {
-    let Some(session) = visitor.session.as_deref() else {
-        return Ok(Context::default());
+    let (mut head, members) = match (visitor.session.as_deref(), &visitor.caller) {
+        (Some(session), _) => (head(exchange, session, visitor), members(exchange, session)),
+        (None, Some(caller)) => (callers_head(exchange, caller), Vec::new()),
+        (None, None) => return Ok(Context::default()),
     };
-    let mut head = head(exchange, session, visitor);
     let mut budget = exchange.config.context.max_bytes;
     if let Some(signer) = signer {
         let audience = match exchange.route.origin.as_ref().map(Origin::instances) {
@@ -60,10 +65,9 @@ pub fn of(exchange: &Exchange, visitor: &Visitor, signer: Option<&Signer>) -> Re
             Some([only]) => only.to_string().into(),
             Some(instances) => instances.iter().map(ToString::to_string).collect(),
         };
-        head.claims = Some(Claims::new(audience, time::now()));
+        head.signed = Some(Claims::new(audience, time::now()));
         budget = signer.room_for_claims(budget);
     }
-    let members = members(exchange, session);
     let too_small = || Kind::BadConfiguration.because("context.max_bytes is too small for any context");
     let (json, omitted) = with_data(fit(head, &members, budget).ok_or_else(too_small)?, members, budget);
     let header = match signer {
@@ -74,7 +78,7 @@ pub fn of(exchange: &Exchange, visitor: &Visitor, signer: Option<&Signer>) -> Re
 }
 
 /// The head as JSON that leaves room for the data. Under pressure the roles get half of the budget
-/// at most. If that is not enough they go, then the CSRF token, and then the user's name.
+/// at most. If that is not enough they go, then the claims, then the CSRF token, and then the user's name.
 fn fit(mut head: Head, members: &[(&str, Option<String>)], budget: usize) -> Option<String> {
     let text = |head: &Head| escape(serde_json::to_string(head).unwrap_or_default());
     let whole = text(&head);
@@ -91,6 +95,9 @@ fn fit(mut head: Head, members: &[(&str, Option<String>)], budget: usize) -> Opt
     let roles = std::mem::take(&mut head.roles);
     head.roles_truncated = !roles.is_empty();
     let room = |head: &Head| budget.checked_sub(text(head).len() + least_data);
+    if room(&head).is_none() {
+        head.claims = None;
+    }
     if room(&head).is_none() {
         head.csrf = None;
     }
@@ -116,22 +123,27 @@ fn head<'a>(exchange: &Exchange, session: &'a Session, visitor: &Visitor) -> Hea
     }
     let accessed = if visitor.is_extended { time::now() } else { session.accessed };
     Head {
-        handle: session.handle.as_str(),
+        handle: Some(session.handle.as_str()),
         user: identity.user.as_deref(),
-        roles: identity
-            .roles
-            .iter()
-            .map(String::as_str)
-            .filter(|role| exchange.config.context.shows_role(role))
-            .collect(),
+        roles: shown_roles(exchange, &identity.roles),
         roles_truncated: false,
-        created: session.created,
+        claims: visitor.claims(exchange.config),
+        created: Some(session.created),
         authenticated_at: visitor.grant.as_ref().and_then(|grant| grant.auth_time).or(session.authenticated_at()),
         expires: session.expires_if_accessed(accessed, &exchange.config.session),
         authenticated: is_unnamed,
         csrf: csrf(exchange, session),
-        claims: None,
+        signed: None,
     }
+}
+
+fn callers_head<'a>(exchange: &Exchange, caller: &'a Caller) -> Head<'a> {
+    let roles = shown_roles(exchange, &caller.roles);
+    Head { user: Some(&caller.user), roles, expires: Some(caller.expires), ..Head::default() }
+}
+
+fn shown_roles<'a>(exchange: &Exchange, roles: &'a [String]) -> Vec<&'a str> {
+    roles.iter().map(String::as_str).filter(|role| exchange.config.context.shows_role(role)).collect()
 }
 
 fn csrf(exchange: &Exchange, session: &Session) -> Option<Value> {

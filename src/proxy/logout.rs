@@ -132,7 +132,7 @@ async fn to_provider<H: Host>(
         let _ = revocation.await;
     }
     match location? {
-        Some(_) if hint.is_none() => {
+        Some(_) if hint.is_none() && client.logout_takes_hint() => {
             let (location, binding) = sign_on::visit_provider(client, exchange, Purpose::Logout, "/", false).await?;
             Ok(Some(Onward::ForHint { location, binding }))
         }

@@ -235,9 +235,9 @@ impl<H: Host> Ticket<'_, H> {
         self.exchange.client.address
     }
 
-    /// For a WebSocket that the origin has accepted: the session whose end must close it.
+    /// For a WebSocket that the origin has accepted: the session or the token whose end must close it.
     pub fn watch(&self) -> Option<Watch> {
-        self.visitor.session.as_deref().map(Watch::of)
+        self.visitor.session.as_deref().map(Watch::of).or_else(|| self.visitor.caller.as_deref().map(Watch::of_token))
     }
 
     /// For a reply of the edge's own. A session that was made or renamed before a failure must not be lost with it.

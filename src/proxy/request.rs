@@ -12,6 +12,7 @@ use super::visitor::{Absence, Token};
 use super::{Exchange, Forward, Next, Visitor, client, guard, is_websocket_handshake, transport, vault};
 use crate::config::{Config, SessionUse};
 use crate::header::{Headers, is_like, never_forwarded};
+use crate::oidc::claims;
 use crate::problem::{Kind, Problem};
 use crate::reception::REQUEST_ID;
 use crate::{message, time, trace};
@@ -22,7 +23,7 @@ const REPLACED: [&str; 7] =
     ["cookie", "expect", "forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-request-id"];
 
 const ESCAPED_IN_USER: &AsciiSet = &CONTROLS.add(b'%');
-const ESCAPED_IN_ROLE: &AsciiSet = &ESCAPED_IN_USER.add(b',');
+const ESCAPED_IN_LIST: &AsciiSet = &ESCAPED_IN_USER.add(b',');
 
 /// Makes the head to forward. `context` is the value of `Edge-Session`.
 pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) -> Result<Forward, Problem> {
@@ -43,6 +44,7 @@ pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) 
     trace::with(|trace| headers.add(REQUEST_ID, trace.id.as_str()));
 
     match (context, visitor.absence) {
+        (Some(context), _) if visitor.caller.is_some() => headers.add("edge-session", context),
         _ if route.session == SessionUse::Off => {}
         (Some(context), _) => headers.add("edge-session", context),
         (None, Absence::None) => headers.add("edge-session-status", "none"),
@@ -55,6 +57,9 @@ pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) 
     add_user(exchange, visitor, &mut headers)?;
     if let Token::Valid(token) = &visitor.token {
         headers.set(AUTHORIZATION, format!("Bearer {token}"));
+    } else if visitor.caller.is_some() {
+        // With it this origin could call every other that takes the same tokens.
+        headers.remove(AUTHORIZATION);
     }
 
     let (scheme, authority) = match exchange.origin().and_then(|origin| origin.instances().first()) {
@@ -113,7 +118,7 @@ pub fn names_path(name: &str) -> bool {
 fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) {
     let Exchange { config, route, request, .. } = exchange;
     let created = visitor.session_with_new_id();
-    let replaces_id = route.hide_id || created.is_some();
+    let replaces_id = route.hide_id || created.is_some() || visitor.caller.is_some();
     let mut new_id = if route.hide_id { None } else { created.map(|session| visitor.spell(&session.id, config)) };
     if replaces_id && let Some(name) = &config.cookie.header {
         headers.remove(name);
@@ -121,7 +126,10 @@ fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut Head
     }
 
     // Spring must not find a session in the cookies whose login the edge has not checked with its provider.
-    let checked = (!config.providers.is_empty() && !replaces_id).then(|| checked_pair(exchange, visitor));
+    let checked = match visitor.caller {
+        Some(_) => Some(None),
+        None => (!config.providers.is_empty() && !replaces_id).then(|| checked_pair(exchange, visitor)),
+    };
     let is_unchecked = |pair: &[u8]| {
         let names_id = || pair.split(|byte| b", \t".contains(byte)).any(|part| is_id_pair(part, config));
         checked.is_some_and(|checked| checked != Some(pair) && (is_id_pair(pair, config) || names_id()))
@@ -209,26 +217,39 @@ fn add_hop(exchange: &Exchange, headers: &mut HeaderMap) {
 fn add_user(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) -> Result<(), Problem> {
     let route = exchange.route;
     let context = &exchange.config.context;
-    let Some(identity) = visitor.session.as_ref().map(|session| &session.identity) else {
-        return Ok(());
+    let (user, roles) = match (&visitor.caller, visitor.session.as_ref().map(|session| &session.identity)) {
+        (Some(caller), _) => (Some(&caller.user), Some(&caller.roles)),
+        (None, Some(identity)) => (identity.user.as_ref(), identity.logged_in.then_some(&identity.roles)),
+        (None, None) => return Ok(()),
     };
     let escape = |text: &str, set| {
         let escaped = utf8_percent_encode(text, set).to_string();
         if escaped.trim() == escaped { escaped } else { escaped.replace(' ', "%20") }
     };
-    if let (Some(name), Some(user)) = (&route.user_header, &identity.user) {
+    if let (Some(name), Some(user)) = (&route.user_header, user) {
         let user = Some(escape(user, ESCAPED_IN_USER)).filter(|user| user.len() <= context.max_bytes);
         headers
             .add(name, user.ok_or_else(|| Kind::BadConfiguration.because("a user's name passes context.max_bytes"))?);
     }
-    if identity.logged_in
-        && let Some(name) = &route.roles_header
-    {
-        let shown = identity.roles.iter().filter(|role| context.shows_role(role));
+    let list = |items: &mut dyn Iterator<Item = &String>| {
         let mut room = context.max_bytes + 1;
-        let fits = |role: &String| room.checked_sub(role.len() + 1).map(|left| room = left).is_some();
-        let roles: Vec<_> = shown.map(|role| escape(role, ESCAPED_IN_ROLE)).take_while(fits).collect();
-        headers.add(name, roles.join(","));
+        let fits = |item: &String| room.checked_sub(item.len() + 1).map(|left| room = left).is_some();
+        items.map(|item| escape(item, ESCAPED_IN_LIST)).take_while(fits).collect::<Vec<_>>().join(",")
+    };
+    if let (Some(name), Some(roles)) = (&route.roles_header, roles) {
+        headers.add(name, list(&mut roles.iter().filter(|role| context.shows_role(role))));
+    }
+    let kept = if route.claim_headers.is_empty() { None } else { visitor.claims(exchange.config) };
+    for (name, claim) in &route.claim_headers {
+        let value = match &visitor.caller {
+            Some(caller) => caller.claim(claim, exchange.config),
+            None => kept.as_ref().and_then(|kept| kept.get(claim)),
+        };
+        let text = value.map(|value| match value.as_str() {
+            Some(text) => escape(text, ESCAPED_IN_USER),
+            None => list(&mut claims::texts(value).iter()),
+        });
+        text.filter(|text| text.len() <= context.max_bytes).into_iter().for_each(|text| headers.add(name, text));
     }
     Ok(())
 }

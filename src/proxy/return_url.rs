@@ -25,9 +25,10 @@ const MAX_REDIRECT_BYTES: usize = 3400;
 pub const MAX_PARAMETER_BYTES: usize = 3000;
 const ESCAPED_IN_COOKIE: &AsciiSet = &CONTROLS.add(b' ').add(b'\\').add(b'%').add(b';').add(b',').add(b'"');
 
-/// The page, or else its path alone, or else `/`: the first that `fits`.
+/// The page, the page without its fragment, its path alone, or `/`: the first that `fits`.
 pub fn shorten(page: &str, fits: impl Fn(&str) -> bool) -> &str {
-    [page, page.split('?').next().unwrap_or_default()].into_iter().find(|page| fits(page)).unwrap_or("/")
+    let before = |ends: &[char]| page.split(ends).next().unwrap_or_default();
+    [page, before(&['#']), before(&['#', '?'])].into_iter().find(|page| fits(page)).unwrap_or("/")
 }
 
 /// The page to come back to. A form can't be sent again, so for that it is the page with the form, if that is ours.

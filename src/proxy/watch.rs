@@ -1,6 +1,6 @@
 //! Tells a host when to close a WebSocket: when the session that opened it has ended, or its login has changed or
 //! no longer counts. Looking has its login checked with the provider as a request does, and extends the session only
-//! if the client has sent a message.
+//! if the client has sent a message. A socket that a bearer token opened closes when that runs out.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -8,7 +8,8 @@ use std::rc::Rc;
 use super::Edge;
 use crate::host::Host;
 use crate::log;
-use crate::oidc::{Client, recheck};
+use crate::oidc::bearer::Caller;
+use crate::oidc::{Client, jwt, recheck};
 use crate::session::{Handle, Session, SessionId};
 use crate::store::{self, Summary};
 use crate::time::{self, Millis};
@@ -16,16 +17,21 @@ use crate::time::{self, Millis};
 /// How many sockets' sessions one thread rechecks or touches at once. The others get their turn at a later look.
 const MAX_RECHECKS: usize = 256;
 
-/// A session, as it was at a socket's handshake.
+/// A session or a token, as it was at a socket's handshake.
 #[derive(Clone)]
 pub struct Watch {
-    id: SessionId,
-    handle: Handle,
+    credential: Credential,
     login: Option<Login>,
     /// When the client last sent a message that counts as use of the session. The host sets it.
     pub last_message: Option<Millis>,
     /// When the session would end by its idle limit, as of the last look.
     pub idle_expiry: Option<Millis>,
+}
+
+#[derive(Clone)]
+enum Credential {
+    Session { id: SessionId, handle: Handle },
+    Token { expires: Millis },
 }
 
 #[derive(Clone, PartialEq)]
@@ -43,16 +49,24 @@ impl Watch {
             provider: session.grant().map(|grant| grant.provider),
         });
         Self {
-            id: session.id.clone(),
-            handle: session.handle.clone(),
+            credential: Credential::Session { id: session.id.clone(), handle: session.handle.clone() },
             login,
             last_message: None,
             idle_expiry: session.idle_expiry(),
         }
     }
 
-    pub(super) fn handle(&self) -> &Handle {
-        &self.handle
+    pub(super) fn of_token(caller: &Caller) -> Self {
+        let credential = Credential::Token { expires: caller.expires.saturating_add(jwt::MAX_SKEW) };
+        Self { credential, login: None, last_message: None, idle_expiry: None }
+    }
+
+    /// None for a token.
+    pub(super) fn session(&self) -> Option<(&Handle, &SessionId)> {
+        match &self.credential {
+            Credential::Session { id, handle } => Some((handle, id)),
+            Credential::Token { .. } => None,
+        }
     }
 }
 
@@ -65,18 +79,21 @@ impl<H: Host> Edge<H> {
         let states: BTreeMap<_, _> = states.collect();
         let mut touched = BTreeSet::new();
         let review = |watch: &mut Watch| {
-            let (now, login_counts, session) = match states.get(&watch.handle) {
+            let state = match &watch.credential {
+                Credential::Session { handle, .. } => states.get(handle),
+                Credential::Token { expires } => return Ok(time::now() < *expires),
+            };
+            let (now, login_counts, session) = match state {
                 Some(Ok(Some(state))) => state,
                 Some(Err(error)) => return Err(error.clone()),
                 _ => return Ok(false),
             };
-            watch.id.clone_from(&now.id);
-            watch.handle.clone_from(&now.handle);
+            watch.credential.clone_from(&now.credential);
             watch.idle_expiry = now.idle_expiry;
             let is_used = |sent| session.message_needs_touch(sent, time::now(), &self.config().session);
             let is_same_login = watch.login.is_none() || watch.login == now.login;
-            if is_same_login && watch.last_message.is_some_and(is_used) && touched.insert(watch.handle.clone()) {
-                self.spawn_message_touch(watch.id.clone());
+            if is_same_login && watch.last_message.is_some_and(is_used) && touched.insert(session.handle.clone()) {
+                self.spawn_message_touch(session.id.clone());
             }
             Ok(watch.login.is_none() || (watch.login == now.login && *login_counts))
         };
@@ -88,7 +105,7 @@ impl<H: Host> Edge<H> {
         &self,
         watches: impl Iterator<Item = &'a Watch>,
     ) -> BTreeMap<Handle, Result<Option<Summary>, store::Error>> {
-        let ids: BTreeMap<_, _> = watches.map(|watch| (&watch.handle, &watch.id)).collect();
+        let ids: BTreeMap<_, _> = watches.filter_map(Watch::session).collect();
         let known: Vec<_> = ids.into_iter().map(|(handle, id)| (id.clone(), handle.clone())).collect();
         let sessions = self.store.sessions().summarize(&known).await;
         known.into_iter().map(|(_, handle)| handle).zip(sessions).collect()

@@ -184,7 +184,10 @@ fn words(kind: Kind) -> (&'static str, &'static str, bool) {
             "You logged in or out in another tab, or your session ran out. Try again in a few seconds.",
             true,
         ),
-        Kind::LoginRequired | Kind::Unauthorized => (
+        Kind::FreshLoginRequired => {
+            ("You need to log in again", "This page is only for people who have just logged in.", false)
+        }
+        Kind::LoginRequired | Kind::Unauthorized | Kind::InvalidToken => (
             "You need to log in",
             "This page is only for people who are logged in. Your login may have run out.",
             false,

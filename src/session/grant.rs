@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::Session;
@@ -33,6 +33,9 @@ pub struct Grant {
     pub failed_at: Option<Millis>,
     /// Tells whether the provider's roles have changed, where a Spring app has put its own in their place.
     pub roles_digest: Option<String>,
+    /// Those of `provider.claims` that the provider last gave.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub claims: Map<String, Value>,
 }
 
 /// Whom an ID token or a logout token is about.
@@ -73,6 +76,11 @@ impl Grant {
     /// Whether the access token has not run out.
     pub fn is_valid(&self, now: Millis) -> bool {
         self.expires.is_none_or(|expires| now < expires)
+    }
+
+    /// Whether the user has proved who they are within `max_age`, by the provider's word.
+    pub fn is_fresh(&self, max_age: Millis, now: Millis) -> bool {
+        self.auth_time.is_some_and(|at| now <= at.saturating_add(max_age))
     }
 
     /// Records that the provider has vouched for the login, with these roles.

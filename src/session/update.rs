@@ -16,6 +16,8 @@ pub const MAX_BYTES: usize = 64 * 1024;
 const MAX_DEPTH: usize = 32;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_ROLES_BYTES: usize = 4096;
+/// Enough for 400 groups that go by a UUID.
+const MAX_PROVIDERS_ROLES_BYTES: usize = 16 * 1024;
 
 /// Who an origin or a provider has logged in.
 pub struct Login {
@@ -215,19 +217,25 @@ impl Login {
         if let Some(name) = login.keys().find(|key| *key != "user" && *key != "roles") {
             return Err(format!("\"login\" takes user and roles, not {}", quote(name)));
         }
-        Self::new(login.get("user").and_then(Value::as_str), login.get("roles").map_or(Some(Vec::new()), strings))
+        let roles = login.get("roles").map_or(Some(Vec::new()), strings);
+        Self::new(login.get("user").and_then(Value::as_str), roles, MAX_ROLES_BYTES)
+    }
+
+    /// Checks the limits of a login that a provider vouches for.
+    pub fn from_provider(user: &str, roles: Vec<String>) -> Result<Self, String> {
+        Self::new(Some(user), Some(roles), MAX_PROVIDERS_ROLES_BYTES)
     }
 
     /// Checks the limits. None is a value of the wrong kind.
-    pub fn new(user: Option<&str>, roles: Option<Vec<String>>) -> Result<Self, String> {
+    fn new(user: Option<&str>, roles: Option<Vec<String>>, max_roles_bytes: usize) -> Result<Self, String> {
         let user = user.filter(|user| !user.trim().is_empty() && user.len() <= MAX_NAME_BYTES);
         // Spring refuses to read a blank authority.
         let roles = roles.filter(|roles| roles.iter().all(|role| !role.trim().is_empty()));
         let size = |roles: &Vec<String>| roles.iter().map(|role| role.len() + 3).sum::<usize>();
-        match (user, roles.filter(|roles| size(roles) <= MAX_ROLES_BYTES)) {
+        match (user, roles.filter(|roles| size(roles) <= max_roles_bytes)) {
             (Some(user), Some(roles)) => Ok(Self { user: user.to_owned(), roles, grant: None }),
             (None, _) => Err(format!("login.user must be a string of 1 to {MAX_NAME_BYTES} bytes")),
-            (_, None) => Err(format!("login.roles must be a list of names, {MAX_ROLES_BYTES} bytes in all")),
+            (_, None) => Err(format!("login.roles must be a list of names, {max_roles_bytes} bytes in all")),
         }
     }
 }

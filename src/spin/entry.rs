@@ -136,7 +136,7 @@ pub async fn serve_cron() -> anyhow::Result<()> {
 /// Each variable costs a new instance a call to the host, so the providers' are read only where there are any.
 async fn settings(variables: Variables) -> Result<Config, config::Error> {
     let mut config = Config::parse(variables)?;
-    if !config.providers.is_empty() {
+    if config.claim_rules().next().is_some() {
         config.variables.client_secrets = variable("client_secrets").await?;
         config.variables.encryption_key = variable("encryption_key").await?;
     }

@@ -115,14 +115,20 @@ pub fn own_body(bytes: Vec<u8>) -> Body {
     (contents, wit_future::new(|| Ok(None)).1)
 }
 
-/// The same body, whose bytes pass at once and whose end waits for `work`.
-pub fn ending_after((contents, trailers): Body, work: impl Future + 'static) -> Body {
-    let (writer, reader) = wit_future::new(|| Ok(None));
+/// The same body, whose bytes pass at once and whose end waits for `work`. It is copied, since the host would end a
+/// body that it moves by itself.
+pub fn ending_after((mut contents, trailers): Body, work: impl Future + 'static) -> Body {
+    let (mut writer, reader) = wit_stream::new();
     wasip3::spawn(async move {
+        while let Some(source) = &mut contents
+            && let Some(chunk) = read_chunk(source).await
+            && writer.write_all(chunk).await.is_empty()
+        {}
+        drop(contents);
         work.await;
-        let _ = writer.write(trailers.await).await;
+        drop(writer);
     });
-    (contents, reader)
+    (Some(reader), trailers)
 }
 
 /// A request to send. The timeouts are for the response's head, and between two pieces of its body.

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod admin;
+mod bearer;
 mod browser_routes;
 mod caching;
 mod clients;

@@ -4,7 +4,8 @@ use edge_session::config::{Config, Variables};
 use edge_support::Setup;
 
 const PROVIDERS: &str = "provider = [{name = 'p', issuer = 'https://p.example', client_id = 'c', allow = 'anyone'}, \
-    {name = 'q', issuer = 'https://q.example', client_id = 'c', allow = 'anyone'}]";
+    {name = 'q', issuer = 'https://q.example', client_id = 'c', allow = 'anyone'}]\n\
+    bearer = [{name = 'b', issuer = 'https://b.example', audiences = 'api', allow = 'anyone'}]";
 
 /// What is wrong with these routes, where `origin` is that of the requests which no route covers.
 fn mistake(origin: &str, settings: &str, routes: &str) -> Option<String> {
@@ -29,6 +30,12 @@ fn a_route_that_takes_anothers_requests_has_its_protections_or_says_that_it_has_
         ("require_roles = ['A']", "require = 'login'", "require_roles = []"),
         ("require_any_role = ['A']", "require = 'login'", "require_roles = []"),
         ("login_provider = 'p'", "require = 'login', forward_cookie = false", "other_logins = true"),
+        ("login_provider = 'p', max_auth_age = '5m'", "login_provider = 'p'", r#"max_auth_age = "off""#),
+        ("login_provider = 'p', max_auth_age = '5m'", "bearer = 'b'", r#"max_auth_age = "off""#),
+        ("login_provider = 'p'", "bearer = 'b', require = 'login', forward_cookie = false", "other_logins = true"),
+        ("require = 'login', require_roles = ['A']", "bearer = 'b'", "require_roles = []"),
+        ("bearer = 'b'", "head_timeout = '5s'", r#"require = "none""#),
+        ("bearer = 'b', require_roles = ['B']", "require_roles = ['A']", r#"require = "login""#),
         ("csrf = true", "require = 'none'", "csrf = false"),
         ("vault = ['sid']", "require = 'none'", "vault = []"),
         ("allow = ['set']", "forward_cookie = false", r#"allow = "all""#),
@@ -60,6 +67,8 @@ fn another_protection_of_the_same_kind_will_do_and_another_origin_needs_no_word_
     let table = [
         ("require_roles = ['A']", "require_any_role = ['B']"),
         ("login_provider = 'p'", "login_provider = 'q'"),
+        ("login_provider = 'p', attributes = ['a']", "bearer = 'b'"),
+        ("login_provider = 'p', max_auth_age = '5m'", "login_provider = 'p', max_auth_age = '1h'"),
         ("login_provider = 'p', require_roles = ['A']", "require = 'none', forward_cookie = false"),
         ("vault = ['sid'], allow = ['set'], attributes = ['a']", "origin = 'http://other'"),
     ];

@@ -10,6 +10,7 @@ export default [
     // The files share one scope, which tsc sees whole and ESLint does not.
     rules: { "no-undef": "off" },
   },
+  { files: ["examples/single-page/**/*.js"], languageOptions: { globals: globals.browser } },
   {
     files: ["tests/browser/**/*.js"],
     // Some of the tests' functions run in the page.

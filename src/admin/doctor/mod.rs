@@ -59,9 +59,7 @@ pub async fn examine<H: Host>(store: &Store<H>) -> Value {
     for finding in join_all(store.config.routes.origins().into_iter().map(origin::<H>)).await {
         report.add("origin", finding);
     }
-    for provider in &store.config.providers {
-        providers::examine::<H>(provider, &mut report).await;
-    }
+    providers::examine::<H>(&store.config, &mut report).await;
     let status = report.0.iter().map(|finding| finding.status).max();
     json!({"status": status, "findings": report.0})
 }

@@ -15,11 +15,12 @@ use super::marker::{self, Logout};
 use super::{Start, bindings, callback_url};
 use crate::config::Route;
 use crate::host::Host;
-use crate::message::{self, Head, Reply, With};
+use crate::message::{self, Head, Reply, With, on_this_host};
 use crate::oidc::{Attempt, Client, Failure, Purpose};
 use crate::problem::{Kind, Problem};
 use crate::proxy::{Connection, Exchange, Visitor, logout, response};
 use crate::reception::Page;
+use crate::session::grant::Grant;
 use crate::session::update::{Login, Step, Update};
 use crate::session::{Handle, Reason, Session};
 use crate::store::Store;
@@ -62,7 +63,7 @@ pub async fn finish<H: Host>(
     let url = callback_url(&exchange, provider);
     let callback = Callback { attempt: client.attempt(request, &url)?, store, client, exchange, url };
     let reply = match &callback.attempt.purpose {
-        Purpose::Login | Purpose::AskWho => match callback.log_in().await {
+        Purpose::Login | Purpose::AskWho | Purpose::Fresh(_) => match callback.log_in().await {
             Ok(reply) => reply,
             Err(failure) => callback.recover(failure).await,
         },
@@ -86,7 +87,7 @@ impl<H: Host> Callback<'_, H> {
     }
 
     fn to_page(&self) -> Reply {
-        let page = &self.attempt.page;
+        let page = &on_this_host(&self.attempt.page);
         match self.store.config.cookie.same_site {
             SameSite::Strict => message::reply(StatusCode::OK, "text/html; charset=utf-8", Onward { page }.to_string()),
             _ => message::redirect(StatusCode::SEE_OTHER, page.as_str()),
@@ -100,6 +101,8 @@ impl<H: Host> Callback<'_, H> {
             return Err(Kind::BadLogin.because("the browser has logged out since this login began").into());
         }
         let login = client.finish(attempt, &exchange.request, url, None).await?;
+        let stale =
+            login.grant.as_deref().filter(|grant| !self.is_fresh_enough(grant)).map(|grant| self.not_fresh(grant));
 
         let mut visitor = Visitor::load_surely(store, exchange).await?;
         if !visitor.session.as_deref().is_some_and(|session| self.has_just_made(session, &login)) {
@@ -112,9 +115,30 @@ impl<H: Host> Callback<'_, H> {
             return Err(Kind::LoginRefused.because("the user logged out at the provider meanwhile").into());
         }
         visitor.other_cookies.extend(marker::for_login(exchange, &client.provider.name));
-        let mut reply = self.to_page();
+        let mut reply = stale.unwrap_or_else(|| self.to_page());
         response::add_cookies(exchange, &visitor, reply.headers_mut());
         Ok(reply)
+    }
+
+    fn is_fresh_enough(&self, grant: &Grant) -> bool {
+        match self.attempt.purpose {
+            Purpose::Fresh(max_age) => grant.is_fresh(max_age, time::now()),
+            _ => true,
+        }
+    }
+
+    /// The page that was asked for would lead straight back to the provider. The login still counts on other routes.
+    fn not_fresh(&self, grant: &Grant) -> Reply {
+        let cause = match grant.auth_time {
+            Some(_) => "the provider ignored the request for a fresh login: its auth_time is older than max_auth_age",
+            None => "max_auth_age needs the claim auth_time, which the provider's ID token lacks",
+        };
+        Page::new("Your login could not be confirmed")
+            .say("This page is only for people who have just logged in, and the login provider does not say that you have.")
+            .say("Log out, and then log in again. If that does not help, tell the site’s administrator.")
+            .button("Log out", logout::PATH)
+            .link_home()
+            .instead_of(Kind::LoginRefused.because(cause).report())
     }
 
     /// Whether another tab has just made the same login. Making it again would change the id under that
@@ -136,6 +160,12 @@ impl<H: Host> Callback<'_, H> {
     async fn recover(&self, failure: Failure) -> Reply {
         let Attempt { page, is_retry, .. } = &self.attempt;
         let address = |start: Start| start.address(&self.client.provider.name, page);
+        let (again, retry) = match self.attempt.purpose {
+            Purpose::Fresh(max_age) => {
+                (Start::Fresh { max_age, is_retry: false }, Start::Fresh { max_age, is_retry: true })
+            }
+            _ => (Start::Usual, Start::Retry),
+        };
         let is_stale = match &failure {
             Failure::Declined(code) => code != "access_denied",
             Failure::NotAllowed { .. } => false,
@@ -147,7 +177,7 @@ impl<H: Host> Callback<'_, H> {
             } else {
                 // A quarter of an hour is too slow to be a loop.
                 let may_retry = !is_retry || self.attempt.has_expired();
-                may_retry.then(|| message::redirect(StatusCode::SEE_OTHER, address(Start::Retry)))
+                may_retry.then(|| message::redirect(StatusCode::SEE_OTHER, address(retry)))
             };
             if let Some(reply) = way_on {
                 Problem::from(failure).log();
@@ -155,14 +185,14 @@ impl<H: Host> Callback<'_, H> {
             }
         }
         let explanation = match &failure {
-            Failure::NotAllowed { account, .. } => Page::new("You were not logged in")
-                .say(format!("The account {account} may not use this site."))
+            Failure::NotAllowed { account, advice, .. } => Page::new("You were not logged in")
+                .say(format!("The account {account} may not use this site. {}", advice.unwrap_or_default()).trim_end())
                 .link("Use another account", address(Start::AskWho))
-                .link("Try this account again", address(Start::Usual)),
+                .link("Try this account again", address(again)),
             Failure::Declined(_) => Page::about(Kind::LoginRefused)
-                .link("Try again", address(Start::Usual))
+                .link("Try again", address(again))
                 .link("Use another account", address(Start::AskWho)),
-            Failure::Other(problem) => Page::about(problem.kind).link("Try again", address(Start::Usual)).link_home(),
+            Failure::Other(problem) => Page::about(problem.kind).link("Try again", address(again)).link_home(),
         };
         explanation.instead_of(Problem::from(failure).report())
     }
@@ -172,7 +202,9 @@ impl<H: Host> Callback<'_, H> {
         let peek = Exchange { route: &route, ..self.exchange.clone() };
         let session = Visitor::load_surely(self.store, &peek).await.ok().and_then(|visitor| visitor.session);
         session.and_then(|session| session.grant()).is_some_and(|grant| {
-            grant.provider == self.client.provider.name && !grant.has_lapsed(self.client.provider, time::now())
+            grant.provider == self.client.provider.name
+                && !grant.has_lapsed(self.client.provider, time::now())
+                && self.is_fresh_enough(&grant)
         })
     }
 

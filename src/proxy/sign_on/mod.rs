@@ -4,6 +4,7 @@
 //! of each other's, so each new one has a name of its own.
 
 mod callback;
+mod link;
 pub(super) mod marker;
 
 use std::rc::Rc;
@@ -11,23 +12,19 @@ use std::rc::Rc;
 use cookie::SameSite;
 use http::StatusCode;
 use http::header::SET_COOKIE;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 pub use self::callback::finish;
+pub(super) use self::link::{next_page, next_parameter};
 use super::transport::{self, BINDING};
-use super::{Connection, Exchange, Visitor, logout, return_url};
+use super::{Connection, Exchange, Visitor, logout};
 use crate::config::Route;
 use crate::host::Host;
-use crate::message::{self, Head, Reply, With, on_this_host};
+use crate::message::{self, Head, Reply, With};
 use crate::oidc::{Attempt, Client, Purpose};
 use crate::problem::Problem;
 use crate::reception::Page;
 use crate::store::Store;
-use crate::time::SECOND;
-
-/// It travels in the `state`, and providers limit the length of an address.
-const MAX_PAGE_BYTES: usize = 1500;
-const ESCAPED_IN_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'%').add(b'&').add(b'+');
+use crate::time::{Millis, SECOND, TEN_YEARS};
 
 /// How a login starts.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,36 +36,46 @@ pub(super) enum Start {
     Retry,
     /// It only confirms the session's login.
     Recheck,
+    /// The provider asks who is there, and must then say that it has done so within `max_age`.
+    Fresh {
+        max_age: Millis,
+        is_retry: bool,
+    },
 }
 
 impl Start {
-    const FLAGS: [(Self, &str); 3] =
-        [(Self::AskWho, "prompt=login"), (Self::Retry, "retry"), (Self::Recheck, "recheck")];
-
     fn of(request: &Head) -> Self {
         let has = |flag| request.uri.query().unwrap_or_default().split('&').any(|pair| pair == flag);
-        Self::FLAGS.into_iter().find(|(_, flag)| has(*flag)).map_or(Self::Usual, |(start, _)| start)
+        let seconds = message::query(request, "max_age").and_then(|seconds| seconds.parse::<Millis>().ok());
+        match seconds.map(|seconds| seconds.saturating_mul(SECOND).clamp(SECOND, TEN_YEARS)) {
+            Some(max_age) => Self::Fresh { max_age, is_retry: has("retry") },
+            None if has("prompt=login") => Self::AskWho,
+            None if has("retry") => Self::Retry,
+            None if has("recheck") => Self::Recheck,
+            None => Self::Usual,
+        }
+    }
+
+    /// The one that gives a login which is fresh enough for this route.
+    pub fn at(route: &Route) -> Self {
+        route.max_auth_age.map_or(Self::Usual, |max_age| Self::Fresh { max_age, is_retry: false })
+    }
+
+    fn is_retry(self) -> bool {
+        matches!(self, Self::Retry | Self::Fresh { is_retry: true, .. })
     }
 
     /// The address that starts such a login at that provider, and ends on that page.
     pub fn address(self, provider: &str, page: &str) -> String {
-        let flag = Self::FLAGS.into_iter().find(|(start, _)| *start == self).map(|(_, flag)| format!("&{flag}"));
-        format!("/.edge-session/oidc/{provider}/login?{}{}", next_parameter(page), flag.unwrap_or_default())
+        let flag = match self {
+            Self::Usual | Self::Retry => String::new(),
+            Self::AskWho => "&prompt=login".to_owned(),
+            Self::Recheck => "&recheck".to_owned(),
+            Self::Fresh { max_age, .. } => format!("&max_age={}", max_age / SECOND),
+        };
+        let retry = if self.is_retry() { "&retry" } else { "" };
+        format!("/.edge-session/oidc/{provider}/login?{}{flag}{retry}", next_parameter(page))
     }
-}
-
-/// `next=` and the page, or as much of it as can come back from a provider.
-pub(super) fn next_parameter(page: &str) -> String {
-    let encode = |page: &str| utf8_percent_encode(page, ESCAPED_IN_QUERY).to_string();
-    let fits = |page: &str| page.len() <= MAX_PAGE_BYTES && encode(page).len() <= return_url::MAX_PARAMETER_BYTES;
-    format!("next={}", encode(return_url::shorten(page, fits)))
-}
-
-/// The page on this host that a request's `next` names, or else `/`.
-pub(super) fn next_page(request: &Head) -> String {
-    let page = message::query(request, "next").filter(|page| page.starts_with('/')).map(|page| on_this_host(&page));
-    let page = page.filter(|page| !page.starts_with("/.edge-session/oidc/")).unwrap_or_else(|| "/".into());
-    return_url::shorten(&page, |page| page.len() <= MAX_PAGE_BYTES).to_owned()
 }
 
 fn callback_url(exchange: &Exchange, provider: &str) -> String {
@@ -97,10 +104,15 @@ pub async fn start<H: Host>(
     let purpose = match (start, &visitor.session) {
         (Start::Recheck, Some(session)) => Purpose::Recheck(session.handle.as_str().to_owned()),
         (Start::Recheck, None) => return Ok(message::redirect(StatusCode::FOUND, page)),
+        (Start::Fresh { max_age, .. }, _) => Purpose::Fresh(max_age),
         _ if start == Start::AskWho || marker::last_logout(&exchange, &visitor).is_some() => Purpose::AskWho,
         _ => Purpose::Login,
     };
-    Ok(match visit_provider(&client, &exchange, purpose, &page, start == Start::Retry).await {
+    Ok(match visit_provider(&client, &exchange, purpose, &page, start.is_retry()).await {
+        // A recheck meets no form, so the browser carries the fragment along its redirects.
+        Ok((location, binding)) if start != Start::Recheck && link::may_hide_fragment(request, &page) => {
+            link::ask_for_fragment(&location).with(SET_COOKIE, binding)
+        }
         Ok((location, binding)) => message::redirect(StatusCode::FOUND, location).with(SET_COOKIE, binding),
         Err(problem) => {
             let mut explanation = Page::about(problem.kind).link("Try again", "").link_home();
@@ -122,7 +134,7 @@ pub(super) async fn visit_provider<H: Host>(
     is_retry: bool,
 ) -> Result<(String, String), Problem> {
     let binding = bindings(exchange).next().map_or_else(|| uuid::Uuid::new_v4().simple().to_string(), str::to_owned);
-    let mut attempt = Attempt::new(purpose, binding.clone(), page.to_owned());
+    let mut attempt = Attempt::new(purpose, binding.clone(), link::unescape_letters(page));
     attempt.is_retry = is_retry;
     let location = client.authorization_url(&attempt, &callback_url(exchange, &client.provider.name)).await?;
 

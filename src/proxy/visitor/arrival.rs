@@ -26,6 +26,14 @@ impl Visitor {
         if !needs_session || guard::lets_preflight_pass(exchange) {
             return Ok(Self::default());
         }
+        if exchange.guards().any(|route| !route.bearer.is_empty())
+            && let Some(visitor) = Box::pin(Self::by_token(store, exchange)).await?
+        {
+            return Ok(visitor);
+        }
+        if exchange.route.takes_only_tokens {
+            return Ok(Self::default());
+        }
         let mut visitor = Self::load(store, exchange).await?;
         visitor.check_login(store, exchange).await;
         Ok(visitor)

@@ -28,6 +28,10 @@ impl Visitor {
         status: StatusCode,
         omitted: &[String],
     ) -> Result<(), Problem> {
+        if self.caller.is_some() {
+            let refusal = || Kind::BadUpdate.because("a request with a bearer token has no session to change");
+            return instructions.updates.is_empty().then_some(()).ok_or_else(refusal);
+        }
         if instructions.lost_id_line && exchange.route.hide_id {
             Box::pin(explain_dropped_cookie(store, exchange)).await;
         }

@@ -1,18 +1,22 @@
 //! A request's session, from its load to the cookies that the answer must carry.
 //!
 //! `arrival` finds the session, `grant` checks its login with the provider, and `departure` stores what the origin's
-//! response asks for.
+//! response asks for. `token` finds a caller who comes with a bearer token instead.
 
 mod arrival;
 mod departure;
 mod grant;
+mod token;
 
 use std::rc::Rc;
+
+use serde_json::{Map, Value};
 
 use super::Exchange;
 use super::response::IdLine;
 use super::transport::{self, Form};
 use crate::config::{Config, SessionUse};
+use crate::oidc::bearer::Caller;
 use crate::session::decision::Cookie;
 use crate::session::grant::Grant;
 use crate::session::vault::CookieChange;
@@ -50,6 +54,8 @@ pub struct Visitor {
     pub lapsed: Option<Rc<Session>>,
     /// That of the session which the request came with.
     pub grant: Option<Grant>,
+    /// In place of a session, for a request with a bearer token that counts.
+    pub caller: Option<Rc<Caller>>,
     pub token: Token,
     /// Only the browser can have the login checked again, and it is asking for a page.
     pub must_visit_provider: bool,
@@ -81,6 +87,14 @@ impl Visitor {
     /// Whether the session, as it is by now, has a login.
     pub fn is_logged_in(&self) -> bool {
         self.session.as_ref().is_some_and(|session| session.identity.logged_in)
+    }
+
+    /// Those that the login has kept and that the settings still name. None if they name none.
+    pub fn claims(&self, config: &Config) -> Option<Map<String, Value>> {
+        let grant = self.session.as_ref().and(self.grant.as_ref())?;
+        let names = &config.provider(&grant.provider)?.claims;
+        let kept = names.iter().filter_map(|name| Some((name.clone(), grant.claims.get(name)?.clone())));
+        (!names.is_empty()).then(|| kept.collect())
     }
 
     /// The session, if the answer must give the client its id.

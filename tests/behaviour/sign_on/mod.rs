@@ -1,11 +1,16 @@
 //! Logins at an OpenID Connect provider.
 
+mod claims;
 mod dead_ends;
+mod fresh;
+mod links;
 mod logged_out;
 mod login;
 mod logout;
 mod recheck;
+mod recipes;
 mod refresh;
+mod settings;
 mod strangers;
 mod tools;
 
@@ -96,6 +101,21 @@ fn await_rechecks(rig: &Rig) {
 /// Removes the provider's cached documents and the pauses after its failures, in place of waiting.
 fn forget_provider(rig: &Rig) {
     rig.keys("edge:provider:*").iter().for_each(|cached| rig.redis.run::<()>("DEL", rig.key(cached)));
+}
+
+/// Has the login rechecked, however slow the machine is, and gives the next answer of `/tool`.
+fn after_recheck(rig: &Rig, browser: &Browser) -> Message {
+    age_grant(rig, browser, 11 * MINUTE);
+    browser.clone().get("/tool");
+    await_rechecks(rig);
+    browser.clone().get("/tool")
+}
+
+/// The status and the message of each of the doctor's findings about providers.
+fn findings(rig: &Rig) -> Vec<String> {
+    let all = rig.admin("GET", "doctor")["findings"].as_array().unwrap().clone();
+    let text = |finding: &Value| format!("{} {}", finding["status"].as_str().unwrap(), finding["message"]);
+    all.iter().filter(|finding| finding["check"] == "provider").map(text).collect()
 }
 
 fn grant(rig: &Rig, browser: &Browser) -> Value {

@@ -5,8 +5,8 @@ use edge_support::{Browser, Mode, Provider, Request, Rig, Setup, each_layout, in
 use serde_json::{Value, json};
 
 use super::{
-    LOGOUT, MINUTE, REFRESH, age_grant, assert_page, await_rechecks, bearer, begin, edit_grant, forget_provider, form,
-    grant, location, logged_in, page, setup,
+    LOGOUT, MINUTE, REFRESH, after_recheck, age_grant, assert_page, await_rechecks, bearer, begin, edit_grant,
+    forget_provider, form, grant, location, logged_in, page, setup,
 };
 use crate::{encoding, status};
 
@@ -26,10 +26,7 @@ fn start() -> (Provider, Rig) {
 
 /// Has the login rechecked, however slow the machine is, and gives its roles. None if it is over.
 fn roles_after_recheck(rig: &Rig, browser: &Browser) -> Option<Value> {
-    age_grant(rig, browser, 11 * MINUTE);
-    browser.clone().get("/tool");
-    await_rechecks(rig);
-    let response = browser.clone().get("/tool");
+    let response = after_recheck(rig, browser);
     (response.status != 401).then(|| response.ok().seen().context().unwrap()["roles"].take())
 }
 

@@ -39,6 +39,8 @@ pub struct ProviderState {
     pub is_down: bool,
     /// The status with which it answers for its discovery document, if that is not 200.
     pub discovery_error: Option<u16>,
+    /// Members that replace or add to those of its discovery document.
+    pub discovery: Value,
     /// Its answers' `Date`.
     pub date: Option<String>,
     /// Which of its two keys it publishes and signs with.
@@ -59,21 +61,32 @@ pub struct ProviderState {
     /// The ID token that each code gives.
     codes: BTreeMap<String, String>,
     issued: usize,
+    /// What its issuer has after the host.
+    path: String,
     holder: Option<(&'static str, Sender<Sender<()>>)>,
 }
 
 /// Every token that it issues has `s3cret` in it, which no log may hold.
 pub struct Provider {
     pub issuer: String,
+    /// Its scheme, host and port.
+    pub base: String,
     state: Arc<Mutex<ProviderState>>,
 }
 
 impl Provider {
     pub fn start() -> Self {
-        let state = ProviderState { life: 3600, user_info: (401, json!({})), ..ProviderState::default() };
+        Self::start_at("")
+    }
+
+    /// With an issuer that has this path.
+    pub fn start_at(path: &str) -> Self {
+        let state =
+            ProviderState { path: path.into(), life: 3600, user_info: (401, json!({})), ..ProviderState::default() };
         let state = Arc::new(Mutex::new(state));
         let shared = Arc::clone(&state);
-        Self { issuer: Server::start(move |call| answer(&shared, call.read_body()?)).url(), state }
+        let base = Server::start(move |call| answer(&shared, call.read_body()?)).url();
+        Self { issuer: format!("{base}{path}"), base, state }
     }
 
     pub fn state(&self) -> MutexGuard<'_, ProviderState> {
@@ -105,12 +118,18 @@ impl Provider {
     }
 
     pub fn sign_with(&self, key: usize, claims: Value) -> String {
-        sign(&self.issuer, key, &claims)
+        sign(&self.issuer, key, json!({}), &claims)
+    }
+
+    /// As [`Self::sign`], with these members over the usual ones of the header.
+    pub fn sign_as(&self, header: Value, claims: Value) -> String {
+        let key = self.state().key;
+        sign(&self.issuer, key, header, &claims)
     }
 
     /// Plays the user's visit to `address`, and gives the target of the callback. `id_token` is given the nonce.
     pub fn authorize(&self, address: &str, id_token: impl FnOnce(&str) -> String) -> String {
-        assert!(address.starts_with(&format!("{}/authorize?", self.issuer)), "{address}");
+        assert!(address.starts_with(&format!("{}/authorize?", self.base)), "{address}");
         let asked = parameters(address);
         let (code, id_token) = (format!("code-{}", asked["nonce"]), id_token(&asked["nonce"]));
         self.state().codes.insert(code.clone(), id_token);
@@ -137,24 +156,29 @@ impl Provider {
     }
 }
 
-fn sign(issuer: &str, key: usize, claims: &Value) -> String {
+fn sign(issuer: &str, key: usize, more_header: Value, claims: &Value) -> String {
     let mut all = json!({"iss": issuer, "aud": "edge", "iat": now() / 1000, "exp": now() / 1000 + 300});
     let members = all.as_object_mut().unwrap();
     members.extend(claims.as_object().unwrap().clone());
     members.retain(|_, value| !value.is_null());
-    let header = json!({"alg": "RS256", "kid": key.to_string()});
+    let mut header = json!({"alg": "RS256", "kid": key.to_string()});
+    header.as_object_mut().unwrap().extend(more_header.as_object().unwrap().clone());
+    let digest = header["alg"].as_str().unwrap().replace("RS", "-sha");
     let signed = [header, all].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-    let signature = openssl(&["dgst", "-sha256", "-sign", KEYS[key].path().to_str().unwrap()], &signed);
+    let signature = openssl(&["dgst", &digest, "-sign", KEYS[key].path().to_str().unwrap()], &signed);
     format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))
 }
 
 fn answer(state: &Mutex<ProviderState>, call: Call) -> Option<Wire> {
     let (request, mut state) = (&call.request, state.lock().unwrap());
     state.calls.push(request.clone());
-    let issuer = format!("http://{}", request.header("host")?);
+    let base = format!("http://{}", request.header("host")?);
+    let issuer = format!("{base}{}", state.path);
     let (status, mut body) = match request.target.as_str() {
         _ if state.is_down => (503, json!("down")),
-        "/.well-known/openid-configuration" => (state.discovery_error.unwrap_or(200), discovery(&issuer)),
+        path if path.ends_with("/.well-known/openid-configuration") => {
+            (state.discovery_error.unwrap_or(200), discovery(&issuer, &base, &state.discovery))
+        }
         "/keys" => (200, json!({"keys": [public_key(state.key)]})),
         "/token" => match state.token_error {
             Some((status, code)) => (status, json!({"error": code})),
@@ -181,18 +205,20 @@ fn answer(state: &Mutex<ProviderState>, call: Call) -> Option<Wire> {
     call.answer(status, format!("{date}content-type: application/json\r\n").as_bytes(), &body.to_string())
 }
 
-fn discovery(issuer: &str) -> Value {
-    json!({
+fn discovery(issuer: &str, base: &str, more: &Value) -> Value {
+    let mut document = json!({
         "issuer": issuer,
-        "authorization_endpoint": format!("{issuer}/authorize"),
-        "token_endpoint": format!("{issuer}/token"),
-        "userinfo_endpoint": format!("{issuer}/userinfo"),
-        "revocation_endpoint": format!("{issuer}/revoke"),
-        "end_session_endpoint": format!("{issuer}/logout"),
-        "jwks_uri": format!("{issuer}/keys"),
+        "authorization_endpoint": format!("{base}/authorize"),
+        "token_endpoint": format!("{base}/token"),
+        "userinfo_endpoint": format!("{base}/userinfo"),
+        "revocation_endpoint": format!("{base}/revoke"),
+        "end_session_endpoint": format!("{base}/logout"),
+        "jwks_uri": format!("{base}/keys"),
         "authorization_response_iss_parameter_supported": true,
         "backchannel_logout_supported": true,
-    })
+    });
+    more.as_object().into_iter().flatten().for_each(|(name, value)| document[name] = value.clone());
+    document
 }
 
 fn public_key(key: usize) -> Value {
@@ -208,7 +234,7 @@ impl ProviderState {
                 self.refresh_tokens.remove(self.refresh_tokens.iter().position(|valid| valid == token)?);
                 let mut claims = self.refreshed_claims.clone();
                 claims.iter_mut().for_each(|claims| claims["jti"] = self.issued.into());
-                claims.map(|claims| sign(issuer, self.key, &claims))
+                claims.map(|claims| sign(issuer, self.key, json!({}), &claims))
             }
             None => Some(self.codes.remove(&form["code"])?),
         };
