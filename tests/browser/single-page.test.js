@@ -56,7 +56,7 @@ test("the app logs in, calls its API, notices an ended session and logs out, and
 
 test("a long link comes back from a login with its fragment, and a sensitive route asks for the password again", async (t) => {
   const route = (prefix) => `\n[[route]]\nprefix = "${prefix}"\nstrip_prefix = true\nlogin_provider = "company"\n`;
-  const { provider, url } = await start(t, `${route("/wiki")}${route("/pay")}max_auth_age = "5m"`);
+  const { provider, url } = await start(t, `${route("/wiki")}max_auth_age = "off"${route("/pay")}max_auth_age = "5m"`);
   const page = await newPage(t);
   const link = new URL(`${url}/wiki/?q=${"é".repeat(260)}#/a?b=ü&c`).href;
   await page.goto(link);
