@@ -119,7 +119,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     STORE.with(|store| {
         exchange(store, bytes).now_or_never();
         if let Ok(grant) = serde_json::from_slice::<Grant>(bytes) {
-            grant.urgency(&store.config.providers[0], bytes.len() % 2 == 0, 1 << 40);
+            grant.urgency(&store.config.providers[0], bytes.len().is_multiple_of(2), 1 << 40);
         }
     });
     SetCookie::parse(bytes).map(|cookie| cookie.expiry(1));
