@@ -187,7 +187,8 @@ function operations.extend_life(operation)
 end
 
 function operations.join_sorted_set(operation)
-  if call('ZADD', operation.key, 0, operation.member) == 1 or operation.renews then operations.extend_life(operation) end
+  local is_new = call('ZADD', operation.key, 0, operation.member) == 1
+  if is_new or operation.renews then operations.extend_life(operation) end
 end
 
 function operations.prune(operation)
@@ -233,7 +234,7 @@ local function max_length(operation)
 end
 
 -- `sizes` lists the stream's large entries, oldest first, each as its size and its id. Its member `sum` has their total
--- as a negative score. This forgets the oldest until `more` bytes fit, and gives the new total and the least id to keep.
+-- as a negative score. This forgets the oldest until `more` bytes fit. It gives the new total and the least id to keep.
 local function make_room(operation, more)
   local budget = math.min(tonumber(operation.max_large_bytes), part_of_memory(operation.memory_parts) / 2)
   local sum, least_id = more - (call('ZSCORE', operation.sizes, 'sum') or 0), nil
