@@ -102,7 +102,8 @@ fn dump(rig: &Rig) -> Value {
             "set" => vec![command("SADD", words("SMEMBERS", &[]).iter().collect())],
             "zset" => vec![command("ZADD", words("ZRANGE", &["0", "-1", "WITHSCORES"]).iter().rev().collect())],
             _ => {
-                let entries: Vec<Vec<(Vec<u8>, Vec<Vec<u8>>)>> = rig.redis.run("XRANGE", (key, "-", "+"));
+                type Entry = (Vec<u8>, Vec<Vec<u8>>);
+                let entries: Vec<Vec<Entry>> = rig.redis.run("XRANGE", (key, "-", "+"));
                 entries
                     .iter()
                     .flatten()
