@@ -10,6 +10,9 @@ use crate::trace;
 
 /// A host's scheduler. Nothing in the core is `Send`: a host runs one copy of it on each thread.
 pub trait Runtime: 'static {
+    /// Whether one request can wake another that waits for it. On Spin it can't.
+    const WAKES_OTHER_REQUESTS: bool = false;
+
     /// Waits without holding up other requests.
     fn sleep(length: Millis) -> impl Future<Output = ()>;
 

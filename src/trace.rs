@@ -27,6 +27,10 @@ pub struct Trace {
     /// Runs from when the request is sent on until its response's head has come.
     pub at_origin: Stopwatch,
     pub at_redis: Stopwatch,
+    /// Where the session came from, if there is a replica to choose.
+    pub read_from: Option<&'static str>,
+    /// The age of the replica's heartbeat, in milliseconds, if the request saw one that counts.
+    pub replica_lag: Option<i64>,
     /// Each closes when a task that must not be lost has ended.
     pub tasks: Rc<RefCell<Vec<oneshot::Receiver<()>>>>,
 }

@@ -7,8 +7,8 @@ use clap::{Args, Parser};
 
 const VARIABLES: &str = "\
 Variables come from EDGE_SESSION_<NAME>, or from the file that EDGE_SESSION_<NAME>_FILE names:
-ORIGIN, REDIS_URL, CONFIG, ORIGIN_SECRET, SIGNING_KEY, ADMIN_TOKEN, SWEEP_TOKEN, GATEWAY_TOKEN,
-WEBHOOK_SECRET, CLIENT_SECRETS and ENCRYPTION_KEY.
+ORIGIN, REDIS_URL, REDIS_READ_URL, CONFIG, ORIGIN_SECRET, SIGNING_KEY, ADMIN_TOKEN, SWEEP_TOKEN,
+GATEWAY_TOKEN, WEBHOOK_SECRET, CLIENT_SECRETS and ENCRYPTION_KEY.
 SIGHUP has `serve` read those files, the settings and the certificate again.";
 
 /// Spring Session at the edge: sessions in Redis for origins in any language

@@ -11,6 +11,8 @@ use crate::{metrics, origin};
 pub struct Native;
 
 impl Runtime for Native {
+    const WAKES_OTHER_REQUESTS: bool = true;
+
     async fn sleep(length: Millis) {
         tokio::time::sleep(duration(length)).await;
     }

@@ -1,13 +1,14 @@
 //! What this process counts of its requests. No label comes from a client, so their number is bounded.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use edge_session::problem::Kind;
 use edge_session::reception::Summary;
 use http::StatusCode;
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+    GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
 const SECONDS: [f64; 14] =
@@ -22,6 +23,8 @@ struct Metrics {
     in_edge: Histogram,
     at_origin: Histogram,
     at_redis: Histogram,
+    reads: IntCounterVec,
+    replica_lag: GaugeVec,
     sockets: IntGauge,
     evictions: IntCounterVec,
     reloads: IntCounterVec,
@@ -51,6 +54,11 @@ impl Metrics {
             )?,
             at_origin: time("origin_duration_seconds", "A request's wait for the head of its origin's response.")?,
             at_redis: time("redis_duration_seconds", "A request's waits for Redis, if it had any.")?,
+            reads: counter("session_reads_total", "Sessions found, where there is a replica.", &["source"])?,
+            replica_lag: kept(
+                &registry,
+                GaugeVec::new(Opts::new("replica_lag_seconds", "The most that the replica is behind."), &[])?,
+            )?,
             sockets: kept(&registry, IntGauge::new("open_sockets", "WebSockets that are being carried.")?)?,
             evictions: counter("evictions_total", "Places that were given to a newcomer at a limit.", &["limit"])?,
             reloads: counter("reloads_total", "Reloads that were applied, or refused for a mistake.", &["outcome"])?,
@@ -76,6 +84,9 @@ pub fn count(status: StatusCode, summary: &Summary) {
     let metrics = &*METRICS;
     metrics.requests.with_label_values(&[summary.route.as_deref().unwrap_or("none"), status.as_str()]).inc();
     summary.problem.into_iter().for_each(count_refusal);
+    if let Some(source) = summary.read_from {
+        metrics.reads.with_label_values(&[source]).inc();
+    }
     let times = [
         (&metrics.in_edge, Some(summary.in_edge)),
         (&metrics.at_origin, summary.at_origin),
@@ -99,6 +110,11 @@ pub fn count_eviction(limit: &str) {
 /// Counts a reload that was `applied` or `refused`.
 pub fn count_reload(outcome: &str) {
     METRICS.reloads.with_label_values(&[outcome]).inc();
+}
+
+/// Shows how far the replica is behind. With no heartbeat to tell by, that is infinite.
+pub fn set_replica_lag(lag: Option<Duration>) {
+    METRICS.replica_lag.with_label_values::<&str>(&[]).set(lag.map_or(f64::INFINITY, |lag| lag.as_secs_f64()));
 }
 
 /// Counts lines that the log has lost.

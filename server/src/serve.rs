@@ -124,6 +124,8 @@ fn start_worker(shared: Arc<Shared>) -> Result<(mpsc::UnboundedSender<Accepted>,
         };
         let reviewer = Rc::clone(&worker);
         spawn_local(tasks::keep_running(move || Rc::clone(&reviewer).review_sockets()));
+        let tender = Rc::clone(&worker);
+        spawn_local(tasks::keep_running(move || Rc::clone(&tender).tend_replica()));
         while let Some(accepted) = waiting.recv().await {
             worker.take(accepted);
         }

@@ -17,9 +17,10 @@ use crate::cli::Sources;
 pub const CONFIG: &str = "config";
 
 /// Spin's list of the hosts that a component may reach.
-const SPINS_OWN: [&str; 4] = [
+const SPINS_OWN: [&str; 5] = [
     "EDGE_SESSION_ALLOW_ORIGIN",
     "EDGE_SESSION_ALLOW_REDIS",
+    "EDGE_SESSION_ALLOW_REPLICA",
     "EDGE_SESSION_ALLOW_WEBHOOK",
     "EDGE_SESSION_ALLOW_PROVIDER",
 ];
@@ -39,6 +40,7 @@ fn assemble(mut get: impl FnMut(&'static str) -> String) -> Variables {
     Variables {
         origin: get("origin"),
         redis_url: get("redis_url"),
+        redis_read_url: get("redis_read_url"),
         config: get(CONFIG),
         origin_secret: get("origin_secret"),
         signing_key: get("signing_key"),

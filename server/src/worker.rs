@@ -20,7 +20,7 @@ use http::header::CONNECTION;
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body_util::{BodyExt, Limited};
 use tokio::sync::watch::Receiver;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
@@ -73,6 +73,21 @@ impl Worker {
             (Rc::clone(&core.edge), core.settings.version)
         };
         self.sockets.watches.review_forever(current).await;
+    }
+
+    /// Keeps the replica's heartbeat going, so that the first read after a quiet time is near too.
+    pub async fn tend_replica(self: Rc<Self>) {
+        loop {
+            let store = Rc::clone(&self.core().store);
+            let replica = store.replica();
+            let pause = sleep(tasks::duration(replica.beat_interval()));
+            if store.config.store.read_url.is_some() {
+                // A primary that is gone shows in the lag, and each request that needs it says why.
+                let _ = replica.beat().await;
+                metrics::set_replica_lag(replica.lag().await.map(tasks::duration));
+            }
+            pause.await;
+        }
     }
 
     /// Closes this thread's connections, and waits for its work to end.

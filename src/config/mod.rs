@@ -45,6 +45,7 @@ pub struct Error(pub String);
 pub struct Variables {
     pub origin: String,
     pub redis_url: String,
+    pub redis_read_url: String,
     pub config: String,
     pub origin_secret: String,
     pub signing_key: String,
@@ -84,12 +85,16 @@ impl Config {
             text => text,
         };
         let redis_url = RedisUrl::parse(redis_url).ok_or_else(|| variable("redis_url", RedisUrl::FORM))?;
+        let read_url = match variables.redis_read_url.as_str() {
+            "" => None,
+            text => Some(RedisUrl::parse(text).ok_or_else(|| variable("redis_read_url", RedisUrl::FORM))?),
+        };
         if !variables.origin_secret.bytes().all(|b| matches!(b, b' '..=b'~')) {
             return Err(variable("origin_secret", "printable ASCII"));
         }
 
         let mut root = Section::parse(&variables.config)?;
-        let store = StoreConfig::read(root.section("store")?, redis_url)?;
+        let store = StoreConfig::read(root.section("store")?, redis_url, read_url)?;
         let mut session = SessionConfig::read(root.section("session")?)?;
         let cookie = CookieConfig::read(root.section("cookie")?)?;
         let context = ContextConfig::read(root.section("context")?)?;

@@ -102,6 +102,7 @@ fn lacks_of_trust(route: &Route, other: &Route) -> Vec<Lack> {
     let shows_session = is_same_origin && route.session != SessionUse::Off && !route.takes_only_tokens;
     let protections = [
         (other.csrf, "csrf", "csrf = false"),
+        (other.reads_primary && route.session != SessionUse::Off, "read", r#"read = "near""#),
         (is_same_origin && !other.vault.is_empty(), "vault", "vault = []"),
         (shows_session && other.allow.is_some(), "allow", r#"allow = "all""#),
         (shows_session && other.attributes.is_some(), "attributes", r#"attributes = "all""#),

@@ -38,6 +38,8 @@ pub struct Route {
     /// Middleware and gateways need none.
     pub origin: Option<Origin>,
     pub session: SessionUse,
+    /// `read = "primary"`: the session never comes from the replica.
+    pub reads_primary: bool,
     pub head_timeout: Millis,
     pub body_timeout: Millis,
     pub preserve_host: bool,
@@ -172,6 +174,7 @@ impl Route {
             origin_decides_caching: section.choice("cache", &[("private", false), ("origin", true)])?,
             guards_preflight: section.choice("preflight", &[("pass", false), ("guard", true)])?,
             session: section.choice("session", &uses)?,
+            reads_primary: section.choice("read", &[("near", false), ("primary", true)])?,
             csrf: section.flag("csrf")?.unwrap_or(false),
             user_header: section.text("user_header", "a header name", header_name)?,
             roles_header: section.text("roles_header", "a header name", header_name)?,
@@ -328,7 +331,7 @@ impl Route {
 
     /// Whether taking a wrong turn around this route would get past a check, or past the vault.
     pub fn is_guarded(&self) -> bool {
-        self.require_login || self.csrf || self.is_restricted() || !self.vault.is_empty()
+        self.require_login || self.csrf || self.reads_primary || self.is_restricted() || !self.vault.is_empty()
     }
 
     /// Whether the origin may answer for one user without knowing that a session is involved.

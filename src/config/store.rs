@@ -26,6 +26,10 @@ pub enum Topology {
 #[derive(Clone)]
 pub struct StoreConfig {
     pub url: RedisUrl,
+    /// A replica near this edge.
+    pub read_url: Option<RedisUrl>,
+    /// How far the replica may be behind and still be read.
+    pub max_staleness: Millis,
     pub topology: Topology,
     /// The sentinels, or more nodes from which to learn a cluster.
     pub nodes: Vec<RedisUrl>,
@@ -49,7 +53,7 @@ pub struct StoreConfig {
 }
 
 impl StoreConfig {
-    pub(super) fn read(mut section: Section, url: RedisUrl) -> Result<Self, Error> {
+    pub(super) fn read(mut section: Section, url: RedisUrl, read_url: Option<RedisUrl>) -> Result<Self, Error> {
         let namespace = section.text("namespace", "a key prefix, with braces only round one hash tag", |text| {
             let has_one_tag = text.matches(['{', '}']).eq(["{", "}"]) && !text.contains("{}");
             non_empty(text).filter(|text| has_one_tag || !text.contains(['{', '}']))
@@ -63,6 +67,8 @@ impl StoreConfig {
         let layout = section.choice("layout", &LAYOUTS)?;
         let store = Self {
             url,
+            read_url,
+            max_staleness: section.duration("max_staleness", SECOND / 10)?.unwrap_or(2 * SECOND),
             topology: section.choice("topology", &topologies)?,
             nodes: nodes.unwrap_or_default(),
             keep_host: section.flag("keep_host")?.unwrap_or(false),
@@ -92,6 +98,13 @@ impl StoreConfig {
             store.topology != Topology::Cluster || store.url.database == 0,
             r#"store.topology = "cluster" needs database 0 in redis_url"#,
         )?;
+        if let Some(replica) = &store.read_url {
+            ensure(
+                store.topology != Topology::Cluster,
+                r#"redis_read_url does not work with store.topology = "cluster""#,
+            )?;
+            ensure(replica.database == store.url.database, "redis_read_url must name the same database as redis_url")?;
+        }
         Ok(store)
     }
 }

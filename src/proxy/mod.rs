@@ -178,6 +178,7 @@ impl<H: Host> Edge<H> {
             return Err(Box::pin(access::refuse(&self.store, exchange, visitor, denial)).await.into());
         }
         visitor.refresh(&self.store, exchange);
+        visitor.may_have_written = !message::is_safe(&exchange.request.method);
         let context = context::of(exchange, visitor, self.signer.as_ref()).map_err(Problem::report)?;
         ticket.omitted = context.omitted;
         let forward = request::forward(exchange, visitor, context.header).map_err(Problem::report)?;

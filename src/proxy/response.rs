@@ -133,7 +133,9 @@ pub fn to_preflight(response: &Parts) -> Reply {
 pub fn add_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) {
     let config = exchange.config;
     let session = visitor.session.as_deref();
-    if visitor.cookie == Cookie::Keep && visitor.origins_id_lines.is_empty() && visitor.other_cookies.is_empty() {
+    let marker = visitor.write_marker(exchange);
+    let mut other_cookies = visitor.other_cookies.iter().chain(&marker).peekable();
+    if visitor.cookie == Cookie::Keep && visitor.origins_id_lines.is_empty() && other_cookies.peek().is_none() {
         return;
     }
     caching::forbid(headers);
@@ -164,5 +166,5 @@ pub fn add_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderM
     if id.is_some() && session.is_some_and(|session| session.ordinary_idle_limit().is_some()) {
         headers.add(SET_COOKIE, transport::cookie_line(exchange, transport::STILL_OPEN, "1", None));
     }
-    visitor.other_cookies.iter().for_each(|line| headers.add(SET_COOKIE, line.as_str()));
+    other_cookies.for_each(|line| headers.add(SET_COOKIE, line.as_str()));
 }

@@ -28,6 +28,9 @@ pub const BINDING: &str = ".oidc.";
 pub const LOGGED_IN: &str = ".in";
 pub const LOGGED_OUT: &str = ".out";
 
+/// The suffix of the cookie that shows that the replica may not have this client's last write yet.
+pub const WROTE: &str = ".wrote";
+
 /// The most ids that one request has looked up.
 const MAX_IDS: usize = 64;
 
@@ -70,7 +73,7 @@ pub fn own_cookie<'a>(pair: &'a [u8], config: &CookieConfig) -> Option<(&'a str,
     let pair = pair.split(|byte| *byte == b';').next()?;
     let (name, value) = pair.split_at(pair.iter().position(|byte| *byte == b'=')?);
     let suffix = str::from_utf8(name.trim_ascii().strip_prefix(config.name.as_bytes())?).ok()?;
-    let is_ours = ["", STILL_OPEN, RETURN_URL, LOGGED_IN, LOGGED_OUT].contains(&suffix)
+    let is_ours = ["", STILL_OPEN, RETURN_URL, LOGGED_IN, LOGGED_OUT, WROTE].contains(&suffix)
         || suffix.starts_with(LATE)
         || suffix.starts_with(BINDING);
     is_ours.then(|| (suffix, value[1..].trim_ascii()))

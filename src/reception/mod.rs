@@ -53,6 +53,8 @@ pub struct Summary {
     pub in_edge: Duration,
     pub at_origin: Option<Duration>,
     pub at_redis: Option<Duration>,
+    /// `replica` or `primary`, for a session that was found where there is a replica.
+    pub read_from: Option<&'static str>,
 }
 
 impl Reception {
@@ -98,6 +100,7 @@ impl Reception {
                 in_edge,
                 at_origin,
                 at_redis,
+                read_from: trace.read_from,
             }
         };
         if let Some((method, path, peer)) = &self.access {
@@ -111,6 +114,8 @@ impl Reception {
                 ("ms", millis(whole).into()),
                 ("origin_ms", summary.at_origin.map(millis).into()),
                 ("redis_ms", summary.at_redis.map(millis).into()),
+                ("read_from", summary.read_from.into()),
+                ("replica_lag_ms", self.trace.borrow().replica_lag.into()),
             ];
             self.attend(std::pin::pin!(async { log::line("info", "access", members) })).now_or_never();
         }

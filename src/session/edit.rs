@@ -9,6 +9,7 @@ use super::{Session, attribute};
 use crate::codec;
 
 /// One change to one attribute.
+#[derive(Clone)]
 pub enum Edit {
     Increment(Number),
     Append(Vec<Value>),

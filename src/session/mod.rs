@@ -5,7 +5,7 @@
 
 pub mod attribute;
 pub mod decision;
-mod edit;
+pub mod edit;
 pub mod encoding;
 pub mod grant;
 mod id;
@@ -56,6 +56,8 @@ pub struct Session {
     pub identity: Identity,
     /// This is the state that an old id still sees after a kept cookie changed it. It is never written to.
     pub is_copy: bool,
+    /// It may be older than the request that loaded it, so an update loads it again.
+    pub is_from_replica: bool,
     fields: Fields,
     changed: BTreeSet<String>,
     encodings: Encodings,
@@ -93,6 +95,7 @@ impl Session {
             interval,
             identity: Identity::default(),
             is_copy: false,
+            is_from_replica: false,
             fields,
             changed: BTreeSet::new(),
             encodings,

@@ -29,6 +29,7 @@ pub async fn serve_proxy(
     let edge = once(&EDGE, async || {
         let variables = Variables {
             origin: variable("origin").await?,
+            redis_read_url: variable("redis_read_url").await?,
             origin_secret: variable("origin_secret").await?,
             signing_key: variable("signing_key").await?,
             ..store_variables().await?
@@ -59,6 +60,7 @@ pub async fn serve_admin(request: Request) -> Result<Response, ErrorCode> {
     let store = once(&STORE, async || {
         let variables = Variables {
             origin: variable("origin").await?,
+            redis_read_url: variable("redis_read_url").await?,
             origin_secret: variable("origin_secret").await?,
             signing_key: variable("signing_key").await?,
             admin_token: variable("admin_token").await?,

@@ -32,6 +32,7 @@ mod executor;
 mod lookup;
 mod memos;
 mod outbox;
+mod replica;
 mod revocations;
 mod servers;
 mod sessions;
@@ -68,6 +69,8 @@ pub struct Store<H: Driver> {
     pub config: Config,
     keys: Keys,
     redis: Redis<H>,
+    link: Option<replica::Link<H>>,
+    edit_queues: sessions::Queues,
     woke_reaper_at: Cell<Millis>,
     /// The migration is known to have finished, so no old key needs looking for.
     is_migrated: Cell<bool>,
@@ -79,6 +82,8 @@ impl<H: Driver> Store<H> {
         Self {
             keys: Keys::new(&config.store),
             redis: Redis::new(config.store.clone()),
+            link: replica::Link::new(&config.store),
+            edit_queues: sessions::Queues::default(),
             config,
             woke_reaper_at: Cell::new(0),
             is_migrated: Cell::new(false),

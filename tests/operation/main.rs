@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod batches;
 mod bounds;
 mod clocks;
 mod cost;
@@ -17,6 +18,7 @@ mod migration;
 mod reaper;
 mod relay;
 mod release;
+mod replica;
 mod search;
 mod secured;
 mod sign_on;

@@ -1,15 +1,16 @@
-//! A TCP relay in front of Redis, which can lose or replace the reply to a command that Redis ran.
+//! A TCP relay in front of Redis, which can lose, replace or hold back the reply to a command that Redis ran.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
 /// With None the connection is cut. An empty text is silence.
 type Reply = Option<&'static str>;
 
 pub struct Relay {
-    port: u16,
+    pub port: u16,
+    is_holding: Arc<(Mutex<bool>, Condvar)>,
     next: Arc<Mutex<Option<(&'static str, Reply)>>>,
 }
 
@@ -21,7 +22,9 @@ impl Relay {
     /// On a port that the caller chooses.
     pub fn at(port: u16, redis_port: u16) -> Self {
         let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
-        let relay = Self { port: listener.local_addr().unwrap().port(), next: Arc::default() };
+        let port = listener.local_addr().unwrap().port();
+        let relay = Self { port, is_holding: Arc::default(), next: Arc::default() };
+        let is_holding = Arc::clone(&relay.is_holding);
         let next = Arc::clone(&relay.next);
         thread::spawn(move || {
             for edge in listener.incoming().flatten() {
@@ -35,7 +38,9 @@ impl Relay {
                     }
                     Some(bytes.to_vec())
                 });
+                let gate = Arc::clone(&is_holding);
                 pump(&redis, &edge, move |bytes| {
+                    drop(gate.1.wait_while(gate.0.lock().unwrap(), |is_holding| *is_holding));
                     let mut armed = armed.lock().unwrap();
                     // Silence lasts, or later replies would answer the wrong commands.
                     let reply = if *armed == Some(Some("")) { *armed } else { armed.take() };
@@ -53,6 +58,12 @@ impl Relay {
     /// Changes the reply to the next command that contains this word.
     pub fn answer_next(&self, word: &'static str, reply: Reply) {
         *self.next.lock().unwrap() = Some((word, reply));
+    }
+
+    /// While it holds, all that Redis sends waits in the relay, and no connection breaks.
+    pub fn hold(&self, is_holding: bool) {
+        *self.is_holding.0.lock().unwrap() = is_holding;
+        self.is_holding.1.notify_all();
     }
 
     pub fn has_struck(&self) -> bool {

@@ -1,7 +1,8 @@
-//! Answers "why is nobody logged in?". It changes nothing, and a check that fails is a finding.
+//! Answers "why is nobody logged in?". It changes no session and no setting, and a check that fails is a finding.
 
 mod memory;
 mod providers;
+mod replica;
 mod sessions;
 
 use futures::future::join_all;
@@ -84,6 +85,9 @@ async fn examine_redis<H: Host>(store: &Store<H>, report: &mut Report) -> Result
         memory::streams(&node, &info, &store.config).into_iter().for_each(|finding| _ = report.add("memory", finding));
         report.add("clock", clock(store, &node).await);
         report.add("notifications", notifications(store, &node).await);
+    }
+    if let Some(finding) = replica::examine(store).await {
+        report.add("replica", finding);
     }
     sessions::examine(store, report).await?;
     let stats = store.events().stats().await?;

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use http::Method;
 
-use super::{Absence, Visitor, visit};
+use super::{Absence, Visitor, near, visit};
 use crate::config::{CsrfToken, SessionUse};
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
 use crate::proxy::transport::{self, LATE, STILL_OPEN};
-use crate::proxy::{Exchange, Next, guard};
+use crate::proxy::{Exchange, Next, access, guard};
 use crate::session::Session;
 use crate::session::decision::{Cookie, MAX_LATE_CHANGES};
 use crate::store::{self, Requester, Store};
@@ -34,9 +34,25 @@ impl Visitor {
         if exchange.route.takes_only_tokens {
             return Ok(Self::default());
         }
-        let mut visitor = Self::load(store, exchange).await?;
+        let has_replica = store.config.store.read_url.is_some();
+        if has_replica && let Some(visitor) = Box::pin(Self::from_replica(store, exchange)).await {
+            trace::with(|trace| trace.read_from = Some("replica"));
+            return Ok(visitor);
+        }
+        let mut visitor = Self::load(store, exchange, None).await?;
+        if has_replica && visitor.had_session {
+            trace::with(|trace| trace.read_from = Some("primary"));
+        }
         visitor.check_login(store, exchange).await;
         Ok(visitor)
+    }
+
+    /// None unless the replica's word is enough to let the request pass.
+    async fn from_replica<H: Host>(store: &Rc<Store<H>>, exchange: &Exchange<'_>) -> Option<Self> {
+        let session = near::load(store, exchange).await?;
+        let mut visitor = Self::load(store, exchange, Some(session)).await.ok()?;
+        visitor.check_login(store, exchange).await;
+        (visitor.had_session && access::authorize(exchange, &visitor).is_ok()).then_some(visitor)
     }
 
     /// For the edge's own routes, where an outage must not look like a logout, whatever `store.on_error` says.
@@ -44,17 +60,21 @@ impl Visitor {
         store: &Rc<Store<H>>,
         exchange: &Exchange<'_>,
     ) -> Result<Self, Problem> {
-        let visitor = Self::load(store, exchange).await?;
+        let visitor = Self::load(store, exchange, None).await?;
         match visitor.absence {
             Absence::Unavailable => Err(Kind::StoreUnavailable.because("the session could not be loaded")),
             _ => Ok(visitor),
         }
     }
 
-    /// Loads the session, or starts one where the settings say so.
-    async fn load<H: Host>(store: &Rc<Store<H>>, exchange: &Exchange<'_>) -> Result<Self, Problem> {
+    /// Loads the session unless the replica has given it, or starts one where the settings say so.
+    async fn load<H: Host>(
+        store: &Rc<Store<H>>,
+        exchange: &Exchange<'_>,
+        near: Option<Session>,
+    ) -> Result<Self, Problem> {
         let mut visitor = Self::default();
-        match visitor.find(store, exchange).await.map_err(Problem::from) {
+        match visitor.find(store, exchange, near).await.map_err(Problem::from) {
             Ok(session) => visitor.session = session.map(Rc::new),
             Err(problem) if problem.kind == Kind::StoreUnavailable && store.config.store.anonymous_on_error => {
                 problem.log();
@@ -79,7 +99,12 @@ impl Visitor {
         }
     }
 
-    async fn find<H: Host>(&mut self, store: &Store<H>, exchange: &Exchange<'_>) -> store::Loaded {
+    async fn find<H: Host>(
+        &mut self,
+        store: &Store<H>,
+        exchange: &Exchange<'_>,
+        near: Option<Session>,
+    ) -> store::Loaded {
         let config = &store.config;
         let offers = transport::offered(&exchange.request.headers, &config.cookie);
         self.absence = if offers.is_some() { Absence::Unknown } else { Absence::None };
@@ -90,10 +115,11 @@ impl Visitor {
             && exchange.request.method != Method::OPTIONS
             && exchange.next != Next::Gateway;
 
-        let mut session = store
-            .sessions()
-            .load(&self.offered, offers.first().and_then(|offer| offer.form.tells_base64(config)))
-            .await?;
+        let base64 = offers.first().and_then(|offer| offer.form.tells_base64(config));
+        let mut session = match near {
+            Some(session) => Some(session),
+            None => store.sessions().load(&self.offered, base64).await?,
+        };
         let mut offer = offers.iter().find(|offer| session.as_ref().is_some_and(|found| found.id == offer.id));
         if config.routes.any_has_vault {
             session = Box::pin(self.open_vault(store, exchange, session, may_create)).await?;

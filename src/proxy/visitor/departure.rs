@@ -32,6 +32,7 @@ impl Visitor {
             let refusal = || Kind::BadUpdate.because("a request with a bearer token has no session to change");
             return instructions.updates.is_empty().then_some(()).ok_or_else(refusal);
         }
+        self.may_have_written |= status.is_redirection() && status != StatusCode::NOT_MODIFIED;
         if instructions.lost_id_line && exchange.route.hide_id {
             Box::pin(explain_dropped_cookie(store, exchange)).await;
         }
@@ -82,7 +83,8 @@ impl Visitor {
             arrived: exchange.arrived,
             visit: &visit(exchange),
         };
-        let applied = store.sessions().apply(update, &by).await.inspect_err(|error| {
+        self.may_have_written = true;
+        let applied = store.sessions().apply_in_batch(update, &by).await.inspect_err(|error| {
             if matches!(error, store::Error::Refused(Refusal::Ended)) {
                 self.cookie = Cookie::Keep;
             }

@@ -6,6 +6,7 @@
 mod arrival;
 mod departure;
 mod grant;
+mod near;
 mod token;
 
 use std::rc::Rc;
@@ -69,6 +70,8 @@ pub struct Visitor {
     pub other_cookies: Vec<String>,
     /// Late changes to the vault that the request has shown vouchers for.
     pub redeemed: Vec<CookieChange>,
+    /// This request may change the session: by an update, or at a Spring origin, which writes for itself.
+    pub may_have_written: bool,
     /// This request touches the session.
     pub is_extended: bool,
     offered: Vec<SessionId>,

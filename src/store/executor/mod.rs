@@ -4,4 +4,4 @@ mod commit;
 mod read;
 mod script;
 
-pub use self::read::{fields, whole_hash};
+pub use self::read::{fields, read_together, whole_hash};

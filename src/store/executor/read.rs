@@ -6,7 +6,7 @@ use futures::future::join_all;
 
 use super::script::{Input, READ};
 use crate::layout::operation::{Command, Read};
-use crate::redis::{Answer, Driver, Error, Value};
+use crate::redis::{Answer, Driver, Error, Redis, Value};
 use crate::session::attribute::Fields;
 use crate::store::Store;
 
@@ -64,14 +64,30 @@ impl<H: Driver> Store<H> {
     async fn read_in_slot(&self, reads: Vec<&Read>) -> Result<Vec<Vec<Value>>, Error> {
         let mut replies = Vec::new();
         while let Some(rest @ [_, ..]) = reads.get(replies.len()..) {
-            let mut values = READ.call(&self.redis, &Input::reads(rest), None).await?.into_iter().peekable();
-            values.peek().ok_or(Error::Refused("an empty reply".into()))?;
-            while let Some(length) = values.next() {
-                replies.push(values.by_ref().take(length.int().unwrap_or(0) as usize).collect());
-            }
+            replies.extend(read_some(&self.redis, rest).await?);
         }
         Ok(replies)
     }
+}
+
+/// The replies to the first of these reads, and to as many more as the script has time for.
+async fn read_some<H: Driver>(redis: &Redis<H>, reads: &[&Read]) -> Result<Vec<Vec<Value>>, Error> {
+    let mut values = READ.call(redis, &Input::reads(reads), None).await?.into_iter().peekable();
+    values.peek().ok_or(Error::Refused("an empty reply".into()))?;
+    let mut replies = Vec::new();
+    while let Some(length) = values.next() {
+        replies.push(values.by_ref().take(length.int().unwrap_or(0) as usize).collect());
+    }
+    Ok(replies)
+}
+
+/// The replies of one moment. Only the last may be large.
+pub async fn read_together<H: Driver, const N: usize>(
+    redis: &Redis<H>,
+    reads: [Read; N],
+) -> Result<[Vec<Value>; N], Error> {
+    let replies = read_some(redis, &reads.each_ref()).await?;
+    replies.try_into().map_err(|_| Error::Refused("a short reply".into()))
 }
 
 /// The command that reads a whole hash.

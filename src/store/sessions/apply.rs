@@ -105,7 +105,8 @@ impl<H: Driver> Sessions<'_, H> {
     ) -> Result<Option<Cow<'a, Session>>, Error> {
         let is_reliable = |seen: &Session| {
             let revokes = update.has(|step| matches!(step, Step::Revoke(_)));
-            attempt == 0 && self.is_live(seen) && seen.is_tracked() && !seen.is_copy && !revokes
+            let is_from_primary = !seen.is_copy && !seen.is_from_replica;
+            attempt == 0 && self.is_live(seen) && seen.is_tracked() && is_from_primary && !revokes
         };
         Ok(match (by.seen, update.login_or_logout()) {
             (Some(seen), _) if is_reliable(seen) => Some(Cow::Borrowed(seen)),

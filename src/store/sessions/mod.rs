@@ -3,6 +3,7 @@
 //! A load has three answers: found, absent, or failed.
 
 mod apply;
+mod batch;
 mod end;
 mod evidence;
 mod grants;
@@ -13,6 +14,7 @@ mod vault;
 use futures::future::join_all;
 
 pub use self::apply::{Applied, Requester};
+pub(super) use self::batch::Queues;
 pub(super) use self::evidence::{layouts, probes};
 pub use self::sync::{SyncOptions, Visit};
 pub use self::vault::LateChange;

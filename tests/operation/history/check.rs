@@ -74,7 +74,7 @@ fn check_session(operations: &[&Operation], violations: &mut Vec<String>) {
             violations.push(format!("an edit counted twice, or in part: {later:?}"));
             continue;
         };
-        for earlier in operations.iter().filter(|earlier| earlier.ended < later.began) {
+        for earlier in operations.iter().filter(|earlier| earlier.ended < later.as_of) {
             let value = seen.data.iter().find(|(tab, _)| *tab == earlier.tab).map(|(_, value)| *value);
             // A logout does not reach a session that passed to a user meanwhile.
             let same_user = earlier.seen.as_ref().unwrap().user == seen.user;
@@ -121,12 +121,12 @@ impl<'a> Enders<'a> {
 /// succeeded before another did.
 fn check_revocations(operations: &[&Operation], enders: &Enders, may_evict: bool, violations: &mut Vec<String>) {
     let logged_in = || operations.iter().filter(|operation| operation.seen.as_ref().unwrap().user.is_some());
-    let (Some(first), Some(last)) = (logged_in().min_by_key(|o| o.ended), logged_in().max_by_key(|o| o.began)) else {
+    let (Some(first), Some(last)) = (logged_in().min_by_key(|o| o.ended), logged_in().max_by_key(|o| o.as_of)) else {
         return;
     };
     let handle = &first.seen.as_ref().unwrap().handle;
     let is_binding = |other: &&Operation| match (other.action, &other.seen) {
-        _ if other.status != Some(200) || other.began < first.ended || other.ended > last.began => false,
+        _ if other.status != Some(200) || other.began < first.ended || other.ended > last.as_of => false,
         (Action::RevokeUser, _) => true,
         // An origin's answer does not wait for a long search, which is what finds a session that no list has.
         (Action::RevokeOthers, Some(own)) => !may_evict && own.user.is_some() && own.handle != *handle,
@@ -165,8 +165,8 @@ fn check_id(issue: &Operation, uses: &[&Operation], enders: &Enders, may_evict: 
             violations.push(format!("a write vanished: {issue:?}, {later:?}"));
         }
         let killed_it =
-            |o: &&&Operation| o.ended < later.began && o.status == Some(200) && o.seen.is_some() && o.new_id.is_some();
-        let found_it_dead = |o: &&&Operation| o.ended < later.began && o.status == Some(200) && o.seen.is_none();
+            |o: &&&Operation| o.ended < later.as_of && o.status == Some(200) && o.seen.is_some() && o.new_id.is_some();
+        let found_it_dead = |o: &&&Operation| o.ended < later.as_of && o.status == Some(200) && o.seen.is_none();
         if let Some(earlier) = uses.iter().find(|o| killed_it(o) || found_it_dead(o)) {
             violations.push(format!("an id came back: {earlier:?}, {later:?}"));
         }

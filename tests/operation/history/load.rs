@@ -3,11 +3,13 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, RwLock};
+use std::time::Duration;
 
 use edge_support::{ADMIN_TOKEN, Browser, Edge, Message, Request, Rig, eventually, in_parallel};
 use serde_json::{Value, json};
 
 use super::check::{self, Verdict};
+use super::near::NearReads;
 
 const USERS: usize = 3;
 const TABS: usize = 4 * USERS;
@@ -45,6 +47,8 @@ pub struct Operation {
     /// Ticks of one counter. `began` is also the value that a `Set` writes.
     pub began: u64,
     pub ended: u64,
+    /// The oldest tick whose state it may have been shown: `began`, unless a replica may have answered.
+    pub as_of: u64,
     pub sent_id: Option<String>,
     /// None if no response came.
     pub status: Option<u16>,
@@ -64,13 +68,24 @@ pub struct Load<'a> {
     successes: AtomicU64,
     stopped: AtomicBool,
     may_evict: AtomicBool,
+    near: Option<NearReads>,
 }
 
 /// Runs `faults` while the clients work, and then checks what they saw.
 pub fn under_load(rig: &Rig, seed: u64, faults: impl FnOnce(&Load)) -> Verdict {
+    run(rig, rig.another_edge(), None, seed, faults)
+}
+
+/// As [`under_load`], for edges that read from replicas with this `store.max_staleness`.
+pub fn with_replicas(rig: &Rig, second: Edge, bound: Duration, seed: u64, faults: impl FnOnce(&Load)) -> Verdict {
+    run(rig, second, Some(NearReads::new(bound, TABS / 2)), seed, faults)
+}
+
+fn run(rig: &Rig, second_edge: Edge, near: Option<NearReads>, seed: u64, faults: impl FnOnce(&Load)) -> Verdict {
     let load = Load {
         rig,
-        second_edge: RwLock::new(rig.another_edge()),
+        near,
+        second_edge: RwLock::new(second_edge),
         jars: (0..TABS / 2).map(|_| Mutex::new(rig.browser())).collect(),
         clock: AtomicU64::new(0),
         successes: AtomicU64::new(0),
@@ -144,13 +159,15 @@ impl Load<'_> {
             let port = if random.bool() { self.rig.edge.port } else { self.second_edge.read().unwrap().port };
             let jar = &self.jars[tab / 2];
             let mut id = jar.lock().unwrap().cookies.get("SESSION").cloned();
-            // Now and then an old cookie comes again, as from a thief.
-            if action == Action::Read && random.u8(..10) == 0 {
-                id = random.choice(history.iter().rev().take(40)).and_then(|old| old.sent_id.clone());
+            // Now and then an old cookie comes again, as from a thief. Only thieves seldom write, so replicas need more.
+            let (rarity, reach) = if self.near.is_some() { (2, 100) } else { (10, 40) };
+            let is_thief = action == Action::Read && random.u8(..rarity) == 0;
+            if is_thief {
+                id = random.choice(history.iter().rev().take(reach)).and_then(|old| old.sent_id.clone());
             }
-            let operation = self.perform(tab, action, id, port, Some(jar));
+            let operation = self.perform(tab, action, id, port, (!is_thief).then_some(jar));
             if operation.status.is_none_or(|status| status == 503) {
-                std::thread::sleep(std::time::Duration::from_millis(20));
+                std::thread::sleep(Duration::from_millis(20));
             }
             history.push(operation);
         }
@@ -166,8 +183,11 @@ impl Load<'_> {
         jar: Option<&Mutex<Browser>>,
     ) -> Operation {
         let began = self.clock.fetch_add(1, SeqCst);
-        let mut request =
-            Request::get("/").header("cookie", id.as_ref().map_or("a=1".into(), |id| format!("SESSION={id}")));
+        let stale = self.near.as_ref().map(|near| near.oldest_visible(began));
+        let is_marked = jar.is_some() && self.near.as_ref().is_some_and(|near| near.is_marked(tab / 2));
+        let as_of = stale.filter(|_| !is_marked).unwrap_or(began);
+        let cookie = id.as_ref().map_or("a=1".into(), |id| format!("SESSION={id}"));
+        let mut request = Request::get("/").header("cookie", cookie + if is_marked { "; SESSION.wrote=1" } else { "" });
         request = match action {
             Action::Read => request,
             Action::Set => request.update(json!({"set": {tab.to_string(): began}})),
@@ -181,7 +201,7 @@ impl Load<'_> {
         };
         let response = request.try_send(port).ok();
         let mut operation =
-            Operation { tab, action, began, ended: 0, sent_id: id, status: None, seen: None, new_id: None };
+            Operation { tab, action, began, ended: 0, as_of, sent_id: id, status: None, seen: None, new_id: None };
         if action == Action::RevokeUser {
             let is_unfinished = |response: &Message| response.status == 200 && response.json()["finished"] == false;
             operation.sent_id = None;
@@ -194,7 +214,10 @@ impl Load<'_> {
                 self.successes.fetch_add(1, SeqCst);
                 operation.seen = response.seen().context().map(seen);
             }
-            jar.map(|jar| jar.lock().unwrap().accept(response));
+            if let Some(jar) = jar {
+                self.near.iter().for_each(|near| near.keep_marker(tab / 2, &response));
+                jar.lock().unwrap().accept(response);
+            }
         }
         operation.ended = self.clock.fetch_add(1, SeqCst);
         operation

@@ -5,13 +5,17 @@
 
 mod check;
 mod load;
+mod near;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use edge_support::{LAYOUTS, Redis, Rig, Setup};
 
+use self::check::Verdict;
 pub use self::load::{Load, under_load};
 use crate::faults::{self, Fault};
+use crate::replica::{PRIMARY, Replica};
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
@@ -76,6 +80,56 @@ fn the_same_holds_on_a_cluster_while_its_slots_move() {
     eprintln!("seed {seed}, {moved} slots moved: {verdict}");
     verdict.assert_clean();
     while_redis_evicts(&rig, seed, operations / 5);
+}
+
+/// Two edges, each with a replica of its own, are set to `max_staleness`. The checker allows `allowed`.
+fn with_faulty_replicas(max_staleness: &str, allowed: Duration, operations: u64) -> (Verdict, usize) {
+    let seed = setting("HISTORY_SEED", 1);
+    let redis = Arc::new(Redis::single(PRIMARY));
+    let replicas = [Replica::of(&redis), Replica::of(&redis)];
+    let setup = Setup::new(&format!("{}store.max_staleness = '{max_staleness}'", faults::SETTINGS));
+    let mut rig = setup.on(&redis).variable("redis_read_url", &replicas[0].url()).without_reaper().start();
+    rig.variables.insert("redis_read_url", replicas[1].url());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let verdict = load::with_replicas(&rig, rig.another_edge(), allowed, seed, |load| {
+        let work_for = |length: Duration| {
+            let began = Instant::now();
+            while began.elapsed() < length {
+                load.await_successes(10);
+            }
+        };
+        for round in (0..).take_while(|round| *round < 3 || load.operations() < operations) {
+            let replica = &replicas[random.usize(..2)];
+            replica.node.exec("SAVE");
+            replica.link.hold(true);
+            // It lags, or is cut off, or comes back with old data while it is cut off.
+            work_for(if round % 3 == 0 { allowed / 2 } else { allowed * 3 });
+            if round % 3 == 2 {
+                replica.node.kill();
+                load.await_successes(20);
+                replica.node.revive();
+                work_for(allowed * 2);
+            }
+            replica.link.hold(false);
+            work_for(allowed);
+        }
+    });
+    eprintln!("seed {seed}: {verdict}");
+    (verdict, replicas.iter().map(|replica| replica.node.calls("hgetall")).sum())
+}
+
+#[test]
+fn replicas_that_lag_are_cut_off_and_restart_show_nothing_older_than_the_bound() {
+    let operations = setting("HISTORY_OPERATIONS", 2000);
+    let (verdict, near_reads) = with_faulty_replicas("500ms", Duration::from_millis(500), operations);
+    verdict.assert_clean();
+    assert!(near_reads > 0);
+}
+
+#[test]
+fn the_checker_notices_a_replica_that_is_believed_for_too_long() {
+    let (verdict, _) = with_faulty_replicas("10m", Duration::from_millis(500), 0);
+    assert!(!verdict.violations.is_empty(), "{verdict}");
 }
 
 #[test]
