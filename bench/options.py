@@ -11,6 +11,8 @@ USUAL = (
     "tls",
     "cold",
     "latency",
+    "far",
+    "instructions",
     "scale",
     "features",
     "sweep",

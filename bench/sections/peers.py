@@ -11,10 +11,11 @@ from ..store import Store
 
 # The server's row, the peer's row, and the least ratio that is aimed for.
 TARGETS = [
-    ("server: read", "nginx: read", 1.0),
-    ("server: busy read", "nginx: read", 1.0),
-    ("server: read", "oauth2-proxy: read", 3.5),
-    ("server: write", "express: write", 2.5),
+    ("server: read", "nginx: read", 1.05),
+    ("server: busy read", "nginx: read", 1.3),
+    ("server: read", "oauth2-proxy: read", 3.8),
+    ("server: write", "express: write", 3.5),
+    ("server: login", "express: login", 2),
 ]
 MEMORY_TARGET = 40
 
