@@ -2,7 +2,7 @@
 //!
 //! A replica that is cut off goes on answering, so each edge that reads it writes the time to the primary now and then.
 //! The replica counts while its copy of that time is less than `store.max_staleness` old. The heartbeat also expires
-//! after that long, so one clock that is wrong can't make an old heartbeat look new.
+//! after that long, which limits what a writer's wrong clock can do.
 
 use std::cell::Cell;
 
