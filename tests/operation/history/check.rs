@@ -6,7 +6,7 @@ use std::fmt;
 
 use edge_support::Rig;
 
-use super::load::{Action, Operation, user_of};
+use super::load::{Action, Operation, Seen, user_of};
 
 pub struct Verdict {
     pub violations: Vec<String>,
@@ -27,7 +27,7 @@ impl fmt::Display for Verdict {
         let Self { violations, statuses, sessions } = self;
         let total: usize = statuses.values().sum();
         write!(f, "{total} operations {statuses:?}, {sessions} sessions, {} violations", violations.len())?;
-        violations.iter().take(5).try_for_each(|violation| write!(f, "\n{violation}"))
+        violations.iter().take(20).try_for_each(|violation| write!(f, "\n{violation}"))
     }
 }
 
@@ -155,6 +155,9 @@ fn check_id(issue: &Operation, uses: &[&Operation], enders: &Enders, may_evict: 
             }
             continue;
         };
+        if follows_lost_answer(later, seen, uses) {
+            continue;
+        }
         let is_kept = match issue.action {
             Action::Set => seen.data.iter().any(|(tab, value)| *tab == issue.tab && *value >= issue.began),
             Action::Edit => seen.items.as_ref().is_some_and(|items| items.contains(&issue.began)),
@@ -171,6 +174,18 @@ fn check_id(issue: &Operation, uses: &[&Operation], enders: &Enders, may_evict: 
             violations.push(format!("an id came back: {earlier:?}, {later:?}"));
         }
     }
+}
+
+/// Whether this is the new, empty session that the contract gives an id whose replacement never reached the browser.
+/// A write with no session has then started it, and it has no login and nothing from before that change of id.
+fn follows_lost_answer(later: &Operation, seen: &Seen, uses: &[&Operation]) -> bool {
+    let earlier = || uses.iter().filter(|o| o.began < later.ended);
+    let may_have_started_it =
+        |o: &&Operation| matches!(o.action, Action::Set | Action::Edit) && o.seen.is_none() && o.new_id.is_none();
+    let written = seen.data.iter().map(|(_, value)| value).chain(seen.items.iter().flatten()).min();
+    let may_have_changed_id =
+        |o: &&Operation| matches!(o.action, Action::Login | Action::Rotate) && Some(&o.began) < written;
+    seen.user.is_none() && earlier().any(may_have_started_it) && earlier().any(may_have_changed_id)
 }
 
 /// Ends every session that is left, so that each must have exactly one ending.
