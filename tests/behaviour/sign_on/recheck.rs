@@ -1,7 +1,7 @@
 //! A login is checked again with its provider. By default that is due after 7.5 minutes and overdue after 10.
 
 use edge_session::codec::security;
-use edge_support::{Browser, Mode, Provider, Request, Rig, Setup, each_layout, in_parallel, now, parameters};
+use edge_support::{Browser, Mode, Provider, Request, Rig, Setup, in_parallel, layouts, now, parameters};
 use serde_json::{Value, json};
 
 use super::{
@@ -58,9 +58,10 @@ fn the_roles_change_in_springs_context_and_only_as_a_set_and_the_name_never() {
     let provider = Provider::start();
     let rules = format!("user_claim = 'name'\n{RULES}");
     let claims = |name, roles| json!({"sub": "1", "name": name, "groups": "staff", "roles": roles});
-    let one_at_a_time = std::sync::Mutex::new(());
-    each_layout(setup(&provider, "store.identity = 'security-context'", &rules), |rig| {
-        let _turn = one_at_a_time.lock();
+    let setup = setup(&provider, "store.identity = 'security-context'", &rules);
+    // Spring can't read a security context in plain JSON.
+    for (layout, typed) in layouts().iter().zip(["jdk", "json-typed"].into_iter().cycle()) {
+        let rig = &setup.clone().form(layout, typed).start();
         let browser = logged_in(&provider, rig, claims("ann", ["a", "b"]));
         let springs = || rig.hash(&browser.id()).remove("sessionAttr:SPRING_SECURITY_CONTEXT").unwrap();
         let before = springs();
@@ -69,10 +70,9 @@ fn the_roles_change_in_springs_context_and_only_as_a_set_and_the_name_never() {
 
         provider.state().refreshed_claims = Some(claims("renamed", ["b", "c"]));
         assert_eq!(roles_after_recheck(rig, &browser), Some(json!(["b", "c"])));
-        let written_as = if rig.encoding == "jdk" { encoding(rig) } else { edge_session::codec::Encoding::JsonTyped };
-        assert_eq!(springs(), security::write(written_as, "ann", &["b".into(), "c".into()]));
+        assert_eq!(springs(), security::write(encoding(rig), "ann", &["b".into(), "c".into()]));
         assert_eq!(rig.admin("GET", "users/ann/sessions")["sessions"][0]["roles"], json!(["b", "c"]));
-    });
+    }
 }
 
 #[test]
