@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use futures::future::try_join_all;
 use serde::Deserialize;
 
 use super::client::Client;
@@ -71,14 +72,10 @@ impl<H: Host> Client<'_, H> {
 
     /// Whether a logout for a session with these digests has come since then. It may have missed one that was just being made.
     pub async fn has_logged_out_since(&self, since: Millis, digests: &[String]) -> Result<bool, Problem> {
-        for digest in digests {
-            // Its age comes from Redis, since the replica that wrote it may have another time.
-            let left = self.store.memos().time_left(tombstone(digest)).await?;
-            if left.is_some_and(|left| time::now() - (TOMBSTONE_TIME - left) >= since) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let memos = self.store.memos();
+        // A tombstone's age comes from Redis, since the replica that wrote it may have another time.
+        let times_left = try_join_all(digests.iter().map(|digest| memos.time_left(tombstone(digest)))).await?;
+        Ok(times_left.into_iter().flatten().any(|left| time::now() - (TOMBSTONE_TIME - left) >= since))
     }
 }
 

@@ -9,8 +9,8 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::claims;
-use super::documents::{self, Age, LONGEST_USE};
-use super::issuer::{Issuer, discovery_url, endpoint};
+use super::documents::{self, Age, LONGEST_USE, Source};
+use super::issuer::{Issuer, endpoint};
 use super::jwt::{self, Fault, Verified, ensure};
 use crate::config::{Bearer, Config};
 use crate::host::Host;
@@ -147,9 +147,9 @@ async fn usual_keys<H: Host>(store: &Rc<Store<H>>, issuer: &str) -> Result<Rc<Ke
 }
 
 async fn load_keys<H: Host>(store: &Rc<Store<H>>, name: &str, age: Age) -> Result<Rc<KeySet>, Problem> {
-    let discovery = documents::get(store, &discovery_url(name), Age::Usual).await?.body;
+    let discovery = documents::get(store, &Source::discovery(name), Age::Usual, None).await?.body;
     let issuer = Issuer::of(&discovery, name)?;
-    let jwks = documents::get(store, endpoint(&discovery, "jwks_uri")?, age).await?;
+    let jwks = documents::get(store, &Source::keys(name, endpoint(&discovery, "jwks_uri")?), age, None).await?;
     let keys =
         Rc::new(KeySet { issuer, jwks: jwks.body, fetched_at: jwks.fetched_at, looked_at: Cell::new(time::now()) });
     KEYS.with_borrow_mut(|kept| kept.insert(name.to_owned(), Rc::clone(&keys)));

@@ -1,14 +1,16 @@
 //! The edge as one provider's client: its documents, its userinfo and its token endpoint.
 
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::future::join;
 use http::Response;
 use serde_json::Value;
 
 use super::call::{self, SHORT_WAIT, encode, unavailable};
-use super::documents::{self, Age};
-use super::issuer::{Issuer, discovery_url, endpoint};
+use super::documents::{self, Age, Cached, Source};
+use super::issuer::{Issuer, endpoint};
 use super::jwt::{self, Fault, Verified};
 use super::secrets::{Keyring, client_secret};
 use crate::config::Provider;
@@ -17,11 +19,14 @@ use crate::problem::{Kind, Problem};
 use crate::store::Store;
 use crate::{runtime, time};
 
-/// The edge as one provider's client.
+/// The edge as one provider's client, for the length of one request or recheck.
 pub struct Client<'a, H: Host> {
     pub(super) store: &'a Rc<Store<H>>,
     pub provider: &'a Provider,
     pub(super) keyring: Keyring,
+    discovery: OnceCell<Value>,
+    /// From [`Self::read_ahead`] until the next token is checked.
+    cached_keys: Cell<Option<Cached>>,
 }
 
 /// What the userinfo endpoint says to an access token.
@@ -37,15 +42,29 @@ impl<'a, H: Host> Client<'a, H> {
     pub fn new(store: &'a Rc<Store<H>>, name: &str) -> Result<Self, Problem> {
         let provider =
             store.config.provider(name).ok_or_else(|| Kind::NotFound.because("no provider has this name"))?;
-        Ok(Self { store, provider, keyring: Keyring::of(&store.config.variables)? })
+        let keyring = Keyring::of(&store.config.variables)?;
+        Ok(Self { store, provider, keyring, discovery: OnceCell::new(), cached_keys: Cell::new(None) })
     }
 
     pub(super) async fn discovery(&self) -> Result<Value, Problem> {
-        self.discovery_within(Age::Usual).await
+        if let Some(known) = self.discovery.get() {
+            return Ok(known.clone());
+        }
+        let document = self.discovery_within(Age::Usual).await?;
+        Ok(self.discovery.get_or_init(|| document).clone())
+    }
+
+    /// As [`Self::discovery`], for a caller that will check a token: the keys come in the same round trip to Redis.
+    pub(super) async fn read_ahead(&self) -> Result<Value, Problem> {
+        let keys = Source::keys(&self.provider.rules.issuer, "");
+        let (discovery, keys) = join(self.discovery(), documents::cached(self.store, &keys)).await;
+        self.cached_keys.set(keys.ok());
+        discovery
     }
 
     pub(super) async fn discovery_within(&self, age: Age) -> Result<Value, Problem> {
-        let document = documents::get(self.store, &discovery_url(&self.provider.rules.issuer), age).await?.body;
+        let source = Source::discovery(&self.provider.rules.issuer);
+        let document = documents::get(self.store, &source, age, None).await?.body;
         self.issuer(&document).map(|_| document)
     }
 
@@ -98,12 +117,13 @@ impl<'a, H: Host> Client<'a, H> {
     /// The claims of a fresh token from this provider for one of these clients.
     pub(super) async fn verify(&self, token: &str, clients: &[&str]) -> Result<Result<Value, Fault>, Problem> {
         let discovery = self.discovery().await?;
-        let url = endpoint(&discovery, "jwks_uri")?;
+        let source = Source::keys(&self.provider.rules.issuer, endpoint(&discovery, "jwks_uri")?);
+        let keys = |age| documents::get(self.store, &source, age, self.cached_keys.take());
         let issuer = self.issuer(&discovery)?;
-        let mut verified = jwt::verify(token, &documents::get(self.store, url, Age::Usual).await?.body, &issuer);
+        let mut verified = jwt::verify(token, &keys(Age::Usual).await?.body, &issuer);
         // The provider may have a new key.
         if matches!(verified, Err(Fault::Signature)) {
-            verified = jwt::verify(token, &documents::get(self.store, url, Age::Recent).await?.body, &issuer);
+            verified = jwt::verify(token, &keys(Age::Recent).await?.body, &issuer);
         }
         Ok(verified
             .and_then(|Verified { claims, .. }| jwt::check_for_client(&claims, clients, time::now()).map(|()| claims)))

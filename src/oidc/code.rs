@@ -4,6 +4,7 @@
 //! - Refused attempts share a fixed number of keys in Redis, so that strangers can't fill it.
 //! - After an outage or a 429, no code is traded for a moment. The attempt may then be repeated.
 
+use futures::future::join3;
 use serde_json::Value;
 
 use super::Attempt;
@@ -20,24 +21,32 @@ const SLOT_CHARS: usize = 2;
 const PAUSE: Millis = SECOND;
 
 impl<H: Host> Client<'_, H> {
-    /// The token endpoint's answer.
-    pub(super) async fn redeem(&self, attempt: &Attempt, code: &str, callback: &str) -> Result<Value, Problem> {
-        let memos = self.store.memos();
-        let nonce = attempt.nonce();
-        let spent = Memo { kind: "state", name: &nonce };
-        let refused = Memo { kind: "refused", name: nonce.get(..SLOT_CHARS).unwrap_or_default() };
-        let pause = Memo { kind: "provider", name: &format!("pause {}", self.provider.name) };
-        if let Some(cause) = memos.get(pause).await? {
-            return Err(unavailable(cause));
-        }
+    /// Marks the attempt as spent, in one round trip. The caller goes on to [`Self::redeem`] or [`Self::release`].
+    pub(super) async fn reserve(&self, attempt: &Attempt) -> Result<(), Problem> {
+        let (memos, nonce, pause) = (self.store.memos(), attempt.nonce(), self.pause_name());
+        let (is_first, refused, pause) =
+            join3(memos.claim(spent(&nonce), Attempt::TIME), memos.get(refused(&nonce)), memos.get(paused(&pause)))
+                .await;
         let used_before = || Kind::BadLogin.because("this login has been finished already");
-        if !memos.claim(spent, Attempt::TIME).await? {
-            return Err(used_before());
+        let problem = match (pause, refused) {
+            (Ok(Some(cause)), _) => Some(unavailable(cause)),
+            (Err(error), _) | (_, Err(error)) => Some(error.into()),
+            (_, Ok(refused)) => (refused.as_ref() == Some(&nonce)).then(used_before),
+        };
+        match (is_first?, problem) {
+            (true, None) => Ok(()),
+            (true, Some(problem)) => self.release(attempt).await.and(Err(problem)),
+            (false, problem) => Err(problem.unwrap_or_else(used_before)),
         }
-        if memos.get(refused).await?.as_ref() == Some(&nonce) {
-            memos.remove(spent).await?;
-            return Err(used_before());
-        }
+    }
+
+    /// Takes the mark off an attempt that has given no tokens.
+    pub(super) async fn release(&self, attempt: &Attempt) -> Result<(), Problem> {
+        Ok(self.store.memos().remove(spent(&attempt.nonce())).await?)
+    }
+
+    /// The token endpoint's answer, for an attempt that has been reserved.
+    pub(super) async fn redeem(&self, attempt: &Attempt, code: &str, callback: &str) -> Result<Value, Problem> {
         let form = [
             ("grant_type", "authorization_code"),
             ("code", code),
@@ -59,12 +68,28 @@ impl<H: Host> Client<'_, H> {
             }
             Err(problem) => (problem, true),
         };
+        let (memos, nonce) = (self.store.memos(), attempt.nonce());
         if is_outage {
-            memos.set(pause, &problem.detail, PAUSE).await?;
+            memos.set(paused(&self.pause_name()), &problem.detail, PAUSE).await?;
         } else {
-            memos.set(refused, &nonce, Attempt::TIME).await?;
+            memos.set(refused(&nonce), &nonce, Attempt::TIME).await?;
         }
-        memos.remove(spent).await?;
-        Err(problem)
+        self.release(attempt).await.and(Err(problem))
     }
+
+    fn pause_name(&self) -> String {
+        format!("pause {}", self.provider.name)
+    }
+}
+
+fn spent(nonce: &str) -> Memo<'_> {
+    Memo { kind: "state", name: nonce }
+}
+
+fn refused(nonce: &str) -> Memo<'_> {
+    Memo { kind: "refused", name: nonce.get(..SLOT_CHARS).unwrap_or_default() }
+}
+
+fn paused(name: &str) -> Memo<'_> {
+    Memo { kind: "provider", name }
 }

@@ -10,6 +10,7 @@ use futures::channel::oneshot;
 use serde_json::Value;
 
 use super::call::{self, TIMEOUT, unavailable};
+use super::issuer::discovery_url;
 use super::secrets::Keyring;
 use crate::host::Host;
 use crate::problem::Problem;
@@ -43,53 +44,93 @@ pub struct Document {
     pub body: Value,
 }
 
-/// The document at that address.
-pub async fn get<H: Host>(store: &Rc<Store<H>>, url: &str, age: Age) -> Result<Document, Problem> {
+/// Which document, and where it is.
+#[derive(Clone)]
+pub struct Source {
+    /// Names its cache and its lock.
+    name: String,
+    url: String,
+}
+
+impl Source {
+    /// The discovery document of the issuer that the settings name.
+    pub fn discovery(issuer: &str) -> Self {
+        let url = discovery_url(issuer);
+        Self { name: url.clone(), url }
+    }
+
+    /// That issuer's keys. They are cached by the issuer, so that they can be read before their address is known.
+    pub fn keys(issuer: &str, url: &str) -> Self {
+        Self { name: format!("keys {issuer}"), url: url.to_owned() }
+    }
+
+    fn cache(&self) -> Memo<'_> {
+        Memo { kind: "provider", name: &self.name }
+    }
+
+    fn lock_name(&self) -> String {
+        format!("fetch {}", self.name)
+    }
+}
+
+/// What the cache held of a document.
+pub struct Cached(Option<String>);
+
+/// Reads the cache alone. The source's address plays no part in that.
+pub async fn cached<H: Host>(store: &Store<H>, source: &Source) -> Result<Cached, Problem> {
+    Ok(Cached(store.memos().get(source.cache()).await?))
+}
+
+/// The document. `ahead` is its cache, if the caller has just read that.
+pub async fn get<H: Host>(
+    store: &Rc<Store<H>>,
+    source: &Source,
+    age: Age,
+    ahead: Option<Cached>,
+) -> Result<Document, Problem> {
     let max_age = match age {
         Age::Usual => HOUR,
         Age::Recent => INTERVAL,
-        Age::New => return fetch(store, url).await,
+        Age::New => return fetch(store, source).await,
     };
-    let stale = match read(store, url).await? {
+    let stale = match read(store, source, ahead).await? {
         Some(cached) if time::now() < cached.fetched_at.saturating_add(max_age) => return Ok(cached),
         stale => stale,
     };
     let seen = stale.as_ref().map(|stale| stale.fetched_at);
     match stale {
-        Some(stale) if age == Age::Usual => match store.memos().lock(lock(&lock_name(url)), INTERVAL).await {
-            Ok(true) => Ok(fetch_for_all(store, url, seen).await.inspect_err(Problem::log).unwrap_or(stale)),
+        Some(stale) if age == Age::Usual => match store.memos().lock(lock(&source.lock_name()), INTERVAL).await {
+            Ok(true) => Ok(fetch_for_all(store, source, seen).await.inspect_err(Problem::log).unwrap_or(stale)),
             _ => Ok(stale),
         },
-        _ => Box::pin(await_newer(store, url, seen)).await,
+        _ => Box::pin(await_newer(store, source, seen)).await,
     }
-}
-
-fn lock_name(url: &str) -> String {
-    format!("fetch {url}")
 }
 
 fn lock(name: &str) -> Memo<'_> {
     Memo { kind: "provider", name }
 }
 
-fn cache(url: &str) -> Memo<'_> {
-    Memo { kind: "provider", name: url }
-}
-
 /// Fetches the document, or waits for the request that does. `seen` is the time of one that is too old.
-async fn await_newer<H: Host>(store: &Rc<Store<H>>, url: &str, seen: Option<Millis>) -> Result<Document, Problem> {
-    let name = lock_name(url);
+async fn await_newer<H: Host>(
+    store: &Rc<Store<H>>,
+    source: &Source,
+    seen: Option<Millis>,
+) -> Result<Document, Problem> {
+    let name = source.lock_name();
     let give_up = time::now() + TIMEOUT;
     let mut pause = LOOK_EVERY.0;
     while time::now() < give_up {
         match store.memos().get(lock(&name)).await? {
             Some(text) => text.strip_prefix(FAILED).map_or(Ok(()), |cause| Err(unavailable(cause)))?,
-            None if store.memos().lock(lock(&name), INTERVAL).await? => return fetch_for_all(store, url, seen).await,
+            None if store.memos().lock(lock(&name), INTERVAL).await? => {
+                return fetch_for_all(store, source, seen).await;
+            }
             None => {}
         }
         H::sleep(pause).await;
         pause = LOOK_EVERY.1.min(2 * pause);
-        if let Some(document) = read_newer(store, url, seen).await? {
+        if let Some(document) = read_newer(store, source, seen).await? {
             return Ok(document);
         }
     }
@@ -97,17 +138,21 @@ async fn await_newer<H: Host>(store: &Rc<Store<H>>, url: &str, seen: Option<Mill
 }
 
 /// For the lock's holder. The fetch is a task of its own, since others wait for it even if this client leaves.
-async fn fetch_for_all<H: Host>(store: &Rc<Store<H>>, url: &str, seen: Option<Millis>) -> Result<Document, Problem> {
+async fn fetch_for_all<H: Host>(
+    store: &Rc<Store<H>>,
+    source: &Source,
+    seen: Option<Millis>,
+) -> Result<Document, Problem> {
     let (sender, outcome) = oneshot::channel();
     let store = Rc::clone(store);
-    let url = url.to_owned();
+    let source = source.clone();
     H::spawn(trace::beside(async move {
-        let outcome = match read_newer(&store, &url, seen).await {
-            Ok(None) => fetch(&store, &url).await,
+        let outcome = match read_newer(&store, &source, seen).await {
+            Ok(None) => fetch(&store, &source).await,
             Ok(Some(document)) => Ok(document),
             Err(problem) => Err(problem),
         };
-        let name = lock_name(&url);
+        let name = source.lock_name();
         let released = match &outcome {
             Ok(_) => store.memos().remove(lock(&name)).await,
             Err(problem) => store.memos().set(lock(&name), &format!("{FAILED}{problem}"), INTERVAL).await,
@@ -118,27 +163,34 @@ async fn fetch_for_all<H: Host>(store: &Rc<Store<H>>, url: &str, seen: Option<Mi
     outcome.await.unwrap_or_else(|_| Err(unavailable("the call to the provider was given up")))
 }
 
-async fn fetch<H: Host>(store: &Store<H>, url: &str) -> Result<Document, Problem> {
-    let body = call::get::<H>(url).await?.into_body();
+async fn fetch<H: Host>(store: &Store<H>, source: &Source) -> Result<Document, Problem> {
+    let body = call::get::<H>(&source.url).await?.into_body();
     let fetched_at = time::now();
     let text = match Keyring::of(&store.config.variables) {
-        Ok(keyring) => keyring.seal(url, &(fetched_at, &body)),
+        Ok(keyring) => keyring.seal(&source.url, &(fetched_at, &body)),
         Err(_) => serde_json::to_string(&(fetched_at, &body)).unwrap_or_default(),
     };
-    store.memos().set(cache(url), &text, LONGEST_USE).await?;
+    store.memos().set(source.cache(), &text, LONGEST_USE).await?;
     Ok(Document { fetched_at, body })
 }
 
-async fn read<H: Host>(store: &Store<H>, url: &str) -> Result<Option<Document>, Problem> {
+async fn read<H: Host>(store: &Store<H>, source: &Source, ahead: Option<Cached>) -> Result<Option<Document>, Problem> {
     let open = |text: String| match Keyring::of(&store.config.variables) {
-        Ok(keyring) => keyring.open(url, &text),
+        Ok(keyring) => keyring.open(&source.url, &text),
         Err(_) => serde_json::from_str(&text).ok(),
     };
-    let cached = store.memos().get(cache(url)).await?.and_then(open);
-    Ok(cached.map(|(fetched_at, body)| Document { fetched_at, body }))
+    let Cached(text) = match ahead {
+        Some(ahead) => ahead,
+        None => cached(store, source).await?,
+    };
+    Ok(text.and_then(open).map(|(fetched_at, body)| Document { fetched_at, body }))
 }
 
 /// Any other than the one that was seen is newer, whatever the clock of the replica that fetched it says.
-async fn read_newer<H: Host>(store: &Store<H>, url: &str, seen: Option<Millis>) -> Result<Option<Document>, Problem> {
-    Ok(read(store, url).await?.filter(|document| Some(document.fetched_at) != seen))
+async fn read_newer<H: Host>(
+    store: &Store<H>,
+    source: &Source,
+    seen: Option<Millis>,
+) -> Result<Option<Document>, Problem> {
+    Ok(read(store, source, None).await?.filter(|document| Some(document.fetched_at) != seen))
 }

@@ -1,5 +1,6 @@
 //! The code flow, with PKCE, `state` and a nonce.
 
+use futures::future::join;
 use serde_json::Value;
 
 use super::call::{error_code, with_query};
@@ -146,15 +147,14 @@ impl<H: Host> Client<'_, H> {
         if attempt.has_expired() {
             return Err(Kind::BadLogin.because("the login took too long").into());
         }
-        let discovery = self.discovery().await?;
-        let issuer = self.issuer(&discovery)?;
-        let must_name_itself = discovery["authorization_response_iss_parameter_supported"] == true;
-        if message::query(request, "iss").map_or(must_name_itself, |name| !issuer.is_named(&name)) {
-            return Err(Kind::BadLogin.because("the answer does not name this provider as its issuer").into());
-        }
         let Some(code) = message::query(request, "code") else {
+            self.ensure_own_answer(request).await?;
             return Err(Failure::Declined(error_code(message::query(request, "error").as_deref()).to_owned()));
         };
+        match join(self.ensure_own_answer(request), self.reserve(attempt)).await {
+            (Err(problem), Ok(())) => self.release(attempt).await.and(Err(problem))?,
+            (is_own, reserved) => is_own.and(reserved)?,
+        }
         let answer = self.redeem(attempt, &code, callback).await?;
         let mut tokens = Tokens::default();
         tokens.take_from(&answer);
@@ -166,6 +166,17 @@ impl<H: Host> Client<'_, H> {
         let claims =
             claims.map_err(|fault| Kind::BadLogin.because(format_args!("the ID token is refused: {fault}")))?;
         Ok((tokens, answer, claims))
+    }
+
+    /// Refuses an answer that another provider has given, as RFC 9207 has it.
+    async fn ensure_own_answer(&self, request: &Head) -> Result<(), Problem> {
+        let discovery = self.read_ahead().await?;
+        let issuer = self.issuer(&discovery)?;
+        let must_name_itself = discovery["authorization_response_iss_parameter_supported"] == true;
+        match message::query(request, "iss").map_or(must_name_itself, |name| !issuer.is_named(&name)) {
+            true => Err(Kind::BadLogin.because("the answer does not name this provider as its issuer")),
+            false => Ok(()),
+        }
     }
 }
 
