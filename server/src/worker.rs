@@ -137,11 +137,12 @@ impl Worker {
 impl Service for Worker {
     async fn answer(self: Rc<Self>, request: Request<Upload>, caller: Caller) -> Response<Body> {
         let (is_head, version, worker) = (request.method() == Method::HEAD, request.version(), Rc::clone(&self));
-        let task = tasks::spawn(async move {
+        // Boxed first, since the scheduler moves a task a dozen times before it comes to rest.
+        let task = tasks::spawn(Box::pin(async move {
             let (core, (head, body)) = (worker.core(), request.into_parts());
             let reception = Reception::open(&head, caller.connection.peer, Some(core.edge.config()));
-            let work = pin!(isolated(worker.route(&core, Request::from_parts(head, body), &caller)));
-            let outcome = reception.attend(work).await;
+            let work = pin!(worker.route(&core, Request::from_parts(head, body), &caller));
+            let outcome = reception.attend(pin!(isolated(work))).await;
             let (mut head, body) = outcome.unwrap_or_else(|reply| own(reception.present(reply), is_head)).into_parts();
             let summary = reception.close(&mut head);
             // With no token nobody could read them.
@@ -149,7 +150,7 @@ impl Service for Worker {
                 metrics::count(head.status, &summary);
             }
             Response::from_parts(head, body)
-        });
+        }));
         let mut response = task.await.unwrap_or_else(|_| own(bug(), is_head));
         if self.is_stopping() && version < Version::HTTP_2 && response.status() != StatusCode::SWITCHING_PROTOCOLS {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

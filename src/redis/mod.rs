@@ -12,6 +12,7 @@ mod pool;
 mod sentinel;
 
 use std::cell::RefCell;
+use std::pin::{Pin, pin};
 
 pub use self::cluster::{hash_tag, slot};
 use self::deadline::limited;
@@ -121,28 +122,28 @@ impl<H: Driver> Redis<H> {
                 answer => answer,
             }
         };
-        self.in_time(attempts).await
+        self.in_time(pin!(attempts)).await
     }
 
     /// Sends a command to one of [`Self::masters`].
     pub async fn call_node(&self, node: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
         let url = self.config.url.at(node);
-        self.in_time(self.pool.send(&url, command, arguments)).await
+        self.in_time(pin!(self.pool.send(&url, command, arguments))).await
     }
 
     /// Every master, as `host:port`.
     pub async fn masters(&self) -> Result<Vec<String>, Error> {
-        self.in_time(async {
+        self.in_time(pin!(async {
             match self.config.topology {
                 Topology::Single => Ok(vec![self.config.url.node.clone()]),
                 Topology::Sentinel => Ok(vec![self.ask_until_settled().await?.node]),
                 Topology::Cluster => self.cluster_masters().await,
             }
-        })
+        }))
         .await
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    async fn in_time<T>(&self, work: Pin<&mut impl Future<Output = Result<T, Error>>>) -> Result<T, Error> {
         trace::with(|trace| trace.at_redis.start());
         let outcome = limited::<H, _>(self.config.timeout, work).await;
         trace::with(|trace| trace.at_redis.stop());
@@ -155,8 +156,8 @@ impl<H: Driver> Redis<H> {
     async fn route(&self, key: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
         let answer = match self.config.topology {
             Topology::Single => self.pool.send(&self.url, command, arguments).await,
-            Topology::Sentinel => self.call_master(command, arguments).await,
-            Topology::Cluster => self.call_slot(key, command, arguments).await,
+            Topology::Sentinel => Box::pin(self.call_master(command, arguments)).await,
+            Topology::Cluster => Box::pin(self.call_slot(key, command, arguments)).await,
         };
         if matches!(answer, Err(Error::Broken(_) | Error::ReadOnly)) {
             self.forget_master();

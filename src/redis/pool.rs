@@ -64,7 +64,7 @@ impl<H: Driver> Pool<H> {
         let kept = self.by_url.borrow().get(url).filter(|shared| shared.is_usable()).cloned();
         match kept {
             Some(shared) => shared,
-            None => self.open(url).await,
+            None => Box::pin(self.open(url)).await,
         }
     }
 
