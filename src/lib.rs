@@ -9,6 +9,7 @@
 //! The product's interface is HTTP, Redis and its settings. This crate is not published.
 
 pub mod admin;
+mod cache;
 pub mod codec;
 pub mod config;
 pub mod events;

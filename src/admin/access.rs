@@ -71,7 +71,7 @@ fn admit(matched: bool) -> Result<(), Problem> {
     matched.then_some(()).ok_or_else(|| Kind::Unauthorized.because("send Authorization: Bearer and the token"))
 }
 
-fn bearer(request: &Head) -> Option<&str> {
+pub fn bearer(request: &Head) -> Option<&str> {
     let (scheme, token) = request.headers.text("authorization")?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }

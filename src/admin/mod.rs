@@ -6,6 +6,7 @@
 mod access;
 mod console;
 mod doctor;
+mod linked;
 mod metrics;
 mod page;
 mod public;

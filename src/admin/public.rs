@@ -8,7 +8,7 @@ use std::rc::Rc;
 use http::StatusCode;
 use serde_json::json;
 
-use super::{access, check_variables, method_of, no_such_route, wrong_method};
+use super::{access, check_variables, linked, method_of, no_such_route, wrong_method};
 use crate::host::Host;
 use crate::message::{self, Head, Reply, With};
 use crate::oidc::{self, backchannel};
@@ -23,6 +23,7 @@ enum Endpoint<'a> {
     Health,
     Ready,
     Keys,
+    LinkedSession,
     Me,
     Logout,
     Login(&'a str),
@@ -47,6 +48,7 @@ impl<'a> Route<'a> {
             ["health"] => (Endpoint::Health, Some("GET")),
             ["ready"] => (Endpoint::Ready, Some("GET")),
             ["jwks.json"] => (Endpoint::Keys, Some("GET")),
+            ["session"] => (Endpoint::LinkedSession, Some("GET")),
             ["me"] => (Endpoint::Me, Some("GET")),
             ["logout"] => (Endpoint::Logout, Some("GET, POST")),
             ["oidc", name, "login"] => (Endpoint::Login(name), Some("GET")),
@@ -91,6 +93,7 @@ impl<'a> Route<'a> {
                 let keys = message::json(&signing::jwks(&config.variables.signing_key)?);
                 Ok(keys.with("cache-control", "public, max-age=300"))
             }
+            Endpoint::LinkedSession => Box::pin(linked::show(store, request)).await,
             Endpoint::Me => Box::pin(me::describe(store, request, connection)).await,
             Endpoint::Logout if method == "GET" => Box::pin(logout::ask(store, request, connection)).await,
             Endpoint::Logout => Box::pin(logout::log_out(store, request, connection)).await,

@@ -130,7 +130,7 @@ async fn listing<H: Host>(
     Ok((store.users().describe(&handles, |session| belongs(session).then(|| summary(store, session))).await?, next))
 }
 
-fn summary<H: Host>(store: &Store<H>, session: &Session) -> Value {
+pub fn summary<H: Host>(store: &Store<H>, session: &Session) -> Value {
     let client: Value = session.text(CLIENT).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
     json!({
         "handle": session.handle.as_str(),

@@ -19,6 +19,8 @@ pub struct CookieConfig {
     pub secure: Option<bool>,
     /// Carries the id in place of a cookie.
     pub header: Option<HeaderName>,
+    /// With `header`, the cookie carries it too.
+    pub also_cookie: bool,
 }
 
 impl CookieConfig {
@@ -38,8 +40,10 @@ impl CookieConfig {
             base64: section.flag("base64")?,
             secure: section.flag("secure")?,
             header: section.text("header", "a header name", header_name)?,
+            also_cookie: section.flag("also_cookie")?.unwrap_or(false),
         };
         section.finish()?;
+        ensure(cookie.header.is_some() || !cookie.also_cookie, "cookie.also_cookie needs cookie.header")?;
 
         let host_only = cookie.name.starts_with("__Host-");
         ensure(
@@ -55,5 +59,10 @@ impl CookieConfig {
             cookie.secure = Some(true);
         }
         Ok(cookie)
+    }
+
+    /// Whether any client may have its id in the cookie.
+    pub fn has_cookie(&self) -> bool {
+        self.header.is_none() || self.also_cookie
     }
 }

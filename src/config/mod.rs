@@ -115,8 +115,8 @@ impl Config {
         routes.iter().try_for_each(|route| route.check_names(&providers, &bearers))?;
         omissions::check(&routes, &cookie, &store)?;
         ensure(
-            providers.is_empty() || cookie.header.is_none(),
-            "a [[provider]] needs a cookie, and not cookie.header",
+            providers.is_empty() || cookie.has_cookie(),
+            "a [[provider]] needs a cookie: remove cookie.header, or add cookie.also_cookie = true",
         )?;
         session.browser_routes |= !providers.is_empty();
         ensure(
@@ -124,6 +124,12 @@ impl Config {
             r#"session.browser_routes and [[provider]] need cookie.path = "/", or the cookie does not reach their routes"#,
         )?;
         Ok(Self { variables, store, session, cookie, context, events, proxy, log_access, providers, bearers, routes })
+    }
+
+    /// Whether that route's origin may read this attribute.
+    pub fn shows(&self, route: &Route, attribute: &str) -> bool {
+        let shown = route.attributes.as_ref().or(self.context.attributes.as_ref());
+        shown.is_none_or(|shown| shown.iter().any(|name| name == attribute))
     }
 
     /// The `[[provider]]` of that name.

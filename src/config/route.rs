@@ -45,6 +45,8 @@ pub struct Route {
     pub preserve_host: bool,
     /// `cache = "origin"`: the origin's cache headers are left alone.
     pub origin_decides_caching: bool,
+    /// `sign = false`: the origin gets plain JSON in spite of `signing_key`.
+    pub is_unsigned: bool,
 
     pub require_login: bool,
     require_roles: Vec<String>,
@@ -172,6 +174,7 @@ impl Route {
         let route = Self {
             preserve_host: section.flag("preserve_host")?.unwrap_or(default.preserve_host),
             origin_decides_caching: section.choice("cache", &[("private", false), ("origin", true)])?,
+            is_unsigned: !section.flag("sign")?.unwrap_or(true),
             guards_preflight: section.choice("preflight", &[("pass", false), ("guard", true)])?,
             session: section.choice("session", &uses)?,
             reads_primary: section.choice("read", &[("near", false), ("primary", true)])?,

@@ -5,6 +5,7 @@ use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305, XNonce};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 use crate::config::{self, Config, Variables};
 
@@ -23,6 +24,11 @@ impl Keyring {
         let keys = texts.map(key).collect::<Option<Vec<_>>>().filter(|keys| !keys.is_empty());
         keys.map(Self)
             .ok_or_else(|| config::variable("encryption_key", "32 random bytes in Base64 or hex, one key a line"))
+    }
+
+    /// One key, from a random text.
+    pub fn derived_from(secret: &str) -> Self {
+        Self(vec![XChaCha20Poly1305::new(&Sha256::digest(secret))])
     }
 
     /// Text that only [`Self::open`] with the same `purpose` can read, and that nobody can alter.

@@ -86,9 +86,9 @@ fn translate_vary(exchange: &Exchange, varies: bool, headers: &mut HeaderMap) {
         is_ours(name) || exchange.route.user_headers().any(|ours| ours.as_str().eq_ignore_ascii_case(name))
     };
     if (varies || headers.items(VARY).any(is_derived)) && !headers.items(VARY).any(|name| name == "*") {
-        let transport = exchange.config.cookie.header.as_ref().map_or("Cookie", |name| name.as_str());
-        let ours: Vec<_> =
-            [transport].into_iter().chain((!exchange.route.bearer.is_empty()).then_some("Authorization")).collect();
+        let cookie = &exchange.config.cookie;
+        let carriers = cookie.header.iter().map(|name| name.as_str()).chain(cookie.has_cookie().then_some("Cookie"));
+        let ours: Vec<_> = carriers.chain((!exchange.route.bearer.is_empty()).then_some("Authorization")).collect();
         let is_other = |name: &&str| !is_derived(name) && !ours.iter().any(|ours| name.eq_ignore_ascii_case(ours));
         let vary = headers.items(VARY).filter(is_other).chain(ours.iter().copied()).collect::<Vec<_>>().join(", ");
         headers.set(VARY, vary);

@@ -2,23 +2,29 @@
 
 use std::fmt::Write;
 use std::ops::Not;
+use std::rc::Rc;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::signing::{Claims, Signer};
-use super::{Exchange, Visitor};
-use crate::codec::security;
-use crate::config::{CsrfToken, Origin};
+use super::{Exchange, Visitor, link};
+use crate::cache::Cache;
+use crate::codec::{Encoding, security};
+use crate::config::{CsrfToken, Origin, SessionUse};
 use crate::oidc::bearer::Caller;
 use crate::problem::{Kind, Problem};
+use crate::redis::Driver;
 use crate::session::{Session, attribute};
+use crate::store::Store;
 use crate::time::{self, Millis};
 use crate::warn_once;
 
 const DATA: &str = r#","data":{"#;
 const OMITTED: &str = r#","omitted":["#;
 const TRUNCATED: &str = r#"],"truncated":true"#;
+/// What a thread keeps of attributes and their JSON.
+const RENDERED_BYTES: usize = 8_000_000;
 
 /// What an origin is told of a session.
 #[derive(Default)]
@@ -28,8 +34,11 @@ pub struct Context {
     pub omitted: Vec<String>,
 }
 
+/// An attribute's name, and `"name":value` if it has a JSON form.
+type Member<'a> = (&'a str, Option<Rc<str>>);
+
 /// All but the attributes.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 struct Head<'a> {
     /// None for a bearer token, as `created` is.
     handle: Option<&'a str>,
@@ -47,15 +56,25 @@ struct Head<'a> {
     authenticated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     csrf: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    link: Option<String>,
     #[serde(flatten)]
     signed: Option<Claims>,
 }
 
 /// Fails only where `max_bytes` is too small even for the members that are always there.
-pub fn of(exchange: &Exchange, visitor: &Visitor, signer: Option<&Signer>) -> Result<Context, Problem> {
-    let (mut head, members) = match (visitor.session.as_deref(), &visitor.caller) {
+pub async fn of<H: Driver>(
+    store: &Store<H>,
+    exchange: &Exchange<'_>,
+    visitor: &Visitor,
+    signer: Option<&Signer>,
+) -> Result<Context, Problem> {
+    let session = visitor.session.as_deref().filter(|_| exchange.route.session != SessionUse::Off);
+    let (mut head, members) = match (session, &visitor.caller) {
         (Some(session), _) => (head(exchange, session, visitor), members(exchange, session)),
         (None, Some(caller)) => (callers_head(exchange, caller), Vec::new()),
+        // The signature alone tells the origin that the request has passed the edge.
+        (None, None) if signer.is_some() => (Head::default(), Vec::new()),
         (None, None) => return Ok(Context::default()),
     };
     let mut budget = exchange.config.context.max_bytes;
@@ -69,29 +88,34 @@ pub fn of(exchange: &Exchange, visitor: &Visitor, signer: Option<&Signer>) -> Re
         budget = signer.room_for_claims(budget);
     }
     let too_small = || Kind::BadConfiguration.because("context.max_bytes is too small for any context");
-    let (json, omitted) = with_data(fit(head, &members, budget).ok_or_else(too_small)?, members, budget);
+    let mut json = fit(&head, &members, budget).ok_or_else(too_small)?;
+    if let Some(session) = session.filter(|_| must_leave_out_data(&json, &members, budget)) {
+        head.link = Box::pin(link::issue(store, session, exchange.route)).await;
+        json = fit(&head, &members, budget).ok_or_else(too_small)?;
+    }
+    let (json, omitted) = with_data(json, members, budget);
     let header = match signer {
-        Some(signer) => signer.sign(&json),
+        Some(signer) => signer.sign(json),
         None => json,
     };
     Ok(Context { header: Some(header), omitted })
 }
 
 /// The head as JSON that leaves room for the data. Under pressure the roles get half of the budget
-/// at most. If that is not enough they go, then the claims, then the CSRF token, and then the user's name.
-fn fit(mut head: Head, members: &[(&str, Option<String>)], budget: usize) -> Option<String> {
+/// at most. If that is not enough they go, then the claims, the CSRF token, the link, and then the user's name.
+fn fit(head: &Head, members: &[Member], budget: usize) -> Option<String> {
     let text = |head: &Head| escape(serde_json::to_string(head).unwrap_or_default());
-    let whole = text(&head);
+    let whole = text(head);
     let shown: Option<usize> = members.iter().map(|(_, text)| Some(text.as_ref()?.len() + 1)).sum();
     if shown.is_some_and(|shown| whole.len() + DATA.len() + shown.max(1) <= budget) {
         return Some(whole);
     }
     let least_data = DATA.len() + 1 + OMITTED.len() + TRUNCATED.len();
-    let all_data: usize =
-        members.iter().map(|(name, text)| 1 + text.as_ref().map_or(name.len() + 2, String::len)).sum();
+    let all_data: usize = members.iter().map(|(name, text)| 1 + text.as_deref().map_or(name.len() + 2, str::len)).sum();
     if whole.len() + least_data + all_data <= budget {
         return Some(whole);
     }
+    let mut head = head.clone();
     let roles = std::mem::take(&mut head.roles);
     head.roles_truncated = !roles.is_empty();
     let room = |head: &Head| budget.checked_sub(text(head).len() + least_data);
@@ -100,6 +124,9 @@ fn fit(mut head: Head, members: &[(&str, Option<String>)], budget: usize) -> Opt
     }
     if room(&head).is_none() {
         head.csrf = None;
+    }
+    if room(&head).is_none() {
+        head.link = None;
     }
     if room(&head).is_none() {
         head.authenticated |= head.user.take().is_some();
@@ -133,6 +160,7 @@ fn head<'a>(exchange: &Exchange, session: &'a Session, visitor: &Visitor) -> Hea
         expires: session.expires_if_accessed(accessed, &exchange.config.session),
         authenticated: is_unnamed,
         csrf: csrf(exchange, session),
+        link: None,
         signed: None,
     }
 }
@@ -162,38 +190,56 @@ fn csrf(exchange: &Exchange, session: &Session) -> Option<Value> {
     Some(json!({"header": csrf.header, "parameter": csrf.parameter, "token": csrf.token}))
 }
 
-/// Each attribute's name, and `"name":value` if it has a JSON form.
-fn members<'a>(exchange: &Exchange, session: &'a Session) -> Vec<(&'a str, Option<String>)> {
-    let shown = exchange.route.attributes.as_ref().or(exchange.config.context.attributes.as_ref());
-    let data = attribute::data(session.fields());
-    let data = data.filter(|(name, _)| shown.is_none_or(|shown| shown.iter().any(|s| s == name)));
+fn members<'a>(exchange: &Exchange, session: &'a Session) -> Vec<Member<'a>> {
+    thread_local!(static RENDERED: Cache<Option<Rc<str>>> = Cache::new(RENDERED_BYTES));
     let member = |(name, bytes): (&'a str, &[u8])| {
-        let mut text = Vec::with_capacity(name.len() + bytes.len().min(4096));
-        serde_json::to_writer(&mut text, name).ok()?;
-        text.push(b':');
-        let text = match session.encoding_of(bytes).append_json(bytes, &mut text) {
-            Ok(()) if text.ends_with(b"null") => return None,
-            Ok(()) => String::from_utf8(text).ok().map(escape),
-            Err(_) => None,
-        };
-        let tells_id = |text: &String| exchange.route.hide_id && text.contains(session.id.reveal());
-        Some((name, text.filter(|text| !tells_id(text))))
+        let encoding = session.encoding_of(bytes);
+        let key = [&[encoding as u8], name.as_bytes(), bytes];
+        let size = |text: &Option<Rc<str>>| text.as_deref().map_or(0, str::len);
+        let text = RENDERED.with(|cache| cache.get_or_make(key, size, || render(name, bytes, encoding)));
+        let tells_id = |text: &Rc<str>| exchange.route.hide_id && text.contains(session.id.reveal());
+        (name, text.filter(|text| !tells_id(text)))
     };
-    data.filter_map(member).collect()
+    let data = attribute::data(session.fields()).filter(|(name, _)| exchange.config.shows(exchange.route, name));
+    data.map(member).filter(|(_, text)| text.as_deref() != Some("")).collect()
+}
+
+/// `"name":value`, or nothing for a null. None if the value has no JSON form.
+fn render(name: &str, bytes: &[u8], encoding: Encoding) -> Option<Rc<str>> {
+    let mut text = Vec::with_capacity(name.len() + bytes.len().min(4096));
+    serde_json::to_writer(&mut text, name).ok()?;
+    text.push(b':');
+    encoding.append_json(bytes, &mut text).ok()?;
+    if text.ends_with(b"null") {
+        text.clear();
+    }
+    Some(escape(String::from_utf8(text).ok()?).into())
+}
+
+fn quoted(name: &str) -> String {
+    escape(attribute::quoted(name))
+}
+
+/// What a member takes in `data`, or its name in `omitted`, with the comma or the bracket behind it.
+fn cost((name, text): &Member) -> usize {
+    1 + text.as_deref().map_or_else(|| quoted(name).len(), str::len)
+}
+
+/// Whether [`with_data`] would omit an attribute that has a JSON form.
+fn must_leave_out_data(head: &str, members: &[Member], budget: usize) -> bool {
+    let list = if members.iter().any(|(_, text)| text.is_none()) { OMITTED.len() + 1 } else { 0 };
+    head.len() + DATA.len() + list + members.iter().map(cost).sum::<usize>() > budget
+        && members.iter().any(|(_, text)| text.is_some())
 }
 
 /// Leaves out the largest attributes until the rest fit.
-fn with_data(mut json: String, mut members: Vec<(&str, Option<String>)>, budget: usize) -> (String, Vec<String>) {
-    let quoted = |name: &str| escape(attribute::quoted(name));
+fn with_data(mut json: String, mut members: Vec<Member>, budget: usize) -> (String, Vec<String>) {
     json.pop();
     json.push_str(DATA);
-    // Each item has a comma or a closing bracket behind it.
-    let cost =
-        |(name, text): &(&str, Option<String>)| 1 + text.as_ref().map_or_else(|| quoted(name).len(), String::len);
     let mut size = json.len() + 1 + members.iter().map(cost).sum::<usize>();
     if size > budget || members.iter().any(|(_, text)| text.is_none()) {
         size += OMITTED.len() + 1;
-        let lengths = members.iter().map(|(_, text)| text.as_ref().map_or(0, String::len));
+        let lengths = members.iter().map(|(_, text)| text.as_deref().map_or(0, str::len));
         let mut by_size: Vec<_> = lengths.zip(0..).collect();
         by_size.sort_unstable();
         while size > budget
@@ -260,8 +306,11 @@ mod tests {
             budget in 60..900usize,
         ) {
             let text = |name: &str, value: &str| escape(format!("{}:{}", json!(name), json!(value)));
-            let members = data.iter().map(|(name, value)| (name.as_str(), value.as_ref().map(|v| text(name, v))));
-            let (json, omitted) = with_data(r#"{"user":null}"#.into(), members.collect(), budget);
+            let members = data.iter().map(|(name, value)| (name.as_str(), value.as_ref().map(|v| text(name, v).into())));
+            let members: Vec<_> = members.collect();
+            let needs_link = must_leave_out_data(r#"{"user":null}"#, &members, budget);
+            let (json, omitted) = with_data(r#"{"user":null}"#.into(), members, budget);
+            prop_assert_eq!(needs_link, omitted.iter().any(|name| data[name].is_some()));
             prop_assert!(json.is_ascii() && json.len() <= budget, "{} > {budget}", json.len());
             let parsed: Value = serde_json::from_str(&json)?;
             for (name, value) in &data {

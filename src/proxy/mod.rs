@@ -14,6 +14,7 @@ pub mod gateway;
 mod guard;
 mod handshake;
 mod jar;
+pub mod link;
 pub mod logout;
 pub mod me;
 mod path;
@@ -66,7 +67,7 @@ pub enum Next {
 /// The proxy. One serves any number of requests at once, on one thread.
 pub struct Edge<H: Host> {
     store: Rc<Store<H>>,
-    signer: Option<Signer>,
+    signer: Option<Rc<Signer>>,
     next: Next,
     /// Each recheck or touch that is under way for a socket holds a clone.
     socket_rechecks: Rc<()>,
@@ -179,7 +180,8 @@ impl<H: Host> Edge<H> {
         }
         visitor.refresh(&self.store, exchange);
         visitor.may_have_written = !message::is_safe(&exchange.request.method);
-        let context = context::of(exchange, visitor, self.signer.as_ref()).map_err(Problem::report)?;
+        let signer = self.signer.as_deref().filter(|_| !exchange.route.is_unsigned);
+        let context = context::of(&self.store, exchange, visitor, signer).await.map_err(Problem::report)?;
         ticket.omitted = context.omitted;
         let forward = request::forward(exchange, visitor, context.header).map_err(Problem::report)?;
         if self.next != Next::Gateway {

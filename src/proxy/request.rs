@@ -4,7 +4,7 @@
 //! spelling, since many servers read `Edge_Session` and `Edge.Session` as `Edge-Session`.
 
 use http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, COOKIE, HOST, MAX_FORWARDS, TE, TRAILER, UPGRADE, VIA};
-use http::{HeaderMap, Method, Uri, Version};
+use http::{HeaderMap, HeaderName, Method, Uri, Version};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::transport::Offer;
@@ -21,6 +21,13 @@ use crate::{message, time, trace};
 /// and a trusted proxy that knows only those passes on a client's.
 const REPLACED: [&str; 7] =
     ["cookie", "expect", "forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-request-id"];
+
+const CONTEXT: HeaderName = HeaderName::from_static("edge-session");
+const STATUS: HeaderName = HeaderName::from_static("edge-session-status");
+const SECRET: HeaderName = HeaderName::from_static("edge-session-secret");
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 const ESCAPED_IN_USER: &AsciiSet = &CONTROLS.add(b'%');
 const ESCAPED_IN_LIST: &AsciiSet = &ESCAPED_IN_USER.add(b',');
@@ -43,16 +50,17 @@ pub fn forward(exchange: &Exchange, visitor: &Visitor, context: Option<String>) 
     add_hop(exchange, &mut headers);
     trace::with(|trace| headers.add(REQUEST_ID, trace.id.as_str()));
 
-    match (context, visitor.absence) {
-        (Some(context), _) if visitor.caller.is_some() => headers.add("edge-session", context),
-        _ if route.session == SessionUse::Off => {}
-        (Some(context), _) => headers.add("edge-session", context),
-        (None, Absence::None) => headers.add("edge-session-status", "none"),
-        (None, Absence::Unknown) => headers.add("edge-session-status", "unknown"),
-        (None, Absence::Unavailable) => headers.add("edge-session-status", "unavailable"),
+    context.into_iter().for_each(|context| headers.add(CONTEXT, context));
+    if route.session != SessionUse::Off && visitor.session.is_none() && visitor.caller.is_none() {
+        let status = match visitor.absence {
+            Absence::None => "none",
+            Absence::Unknown => "unknown",
+            Absence::Unavailable => "unavailable",
+        };
+        headers.add(STATUS, status);
     }
     if !config.variables.origin_secret.is_empty() {
-        headers.add("edge-session-secret", config.variables.origin_secret.as_str());
+        headers.add(SECRET, config.variables.origin_secret.as_str());
     }
     add_user(exchange, visitor, &mut headers)?;
     if let Token::Valid(token) = &visitor.token {
@@ -117,18 +125,24 @@ pub fn names_path(name: &str) -> bool {
 
 fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderMap) {
     let Exchange { config, route, request, .. } = exchange;
-    let created = visitor.session_with_new_id();
-    let replaces_id = route.hide_id || created.is_some() || visitor.caller.is_some();
-    let mut new_id = if route.hide_id { None } else { created.map(|session| visitor.spell(&session.id, config)) };
+    let hides_id = route.hide_id || visitor.caller.is_some();
+    // Spring reads only one of the two carriers, so with `also_cookie` each gets the id that has counted here.
+    let new_id = match config.cookie.also_cookie {
+        _ if hides_id => None,
+        true => visitor.id_for_origin(exchange),
+        false => visitor.session_with_new_id().map(|session| session.id.clone()),
+    };
+    let replaces_id = hides_id || new_id.is_some() || config.cookie.also_cookie;
     if replaces_id && let Some(name) = &config.cookie.header {
         headers.remove(name);
-        new_id.take().into_iter().for_each(|id| headers.add(name, id));
+        new_id.iter().for_each(|id| headers.add(name, id.reveal()));
     }
 
     // Spring must not find a session in the cookies whose login the edge has not checked with its provider.
     let checked = match visitor.caller {
         Some(_) => Some(None),
-        None => (!config.providers.is_empty() && !replaces_id).then(|| checked_pair(exchange, visitor)),
+        None => (!config.providers.is_empty() && !hides_id)
+            .then(|| checked_pair(exchange, visitor).filter(|_| !replaces_id)),
     };
     let is_unchecked = |pair: &[u8]| {
         let names_id = || pair.split(|byte| b", \t".contains(byte)).any(|part| is_id_pair(part, config));
@@ -141,7 +155,8 @@ fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut Head
         None => !vault::claims(route, pair),
     };
     let kept = vault::replay(exchange, visitor.session.as_deref(), &visitor.redeemed, time::now());
-    let new_id = new_id.map(|id| format!("{}={id}", config.cookie.name));
+    let new_id = new_id.filter(|_| config.cookie.has_cookie());
+    let new_id = new_id.map(|id| format!("{}={}", config.cookie.name, visitor.spell(&id, config)));
     let pairs: Vec<_> = if kept.is_empty() && new_id.is_none() && transport::pairs(&request.headers).all(|p| stays(&p))
     {
         request.headers.lines(COOKIE).collect()
@@ -180,10 +195,10 @@ fn add_forwarded(exchange: &Exchange, headers: &mut HeaderMap) {
     }
     hops.extend(client.peer.map(|peer| peer.to_string()));
     if !hops.is_empty() {
-        headers.add("x-forwarded-for", hops.join(", "));
+        headers.add(FORWARDED_FOR, hops.join(", "));
     }
-    headers.add("x-forwarded-host", client.authority.as_str());
-    headers.add("x-forwarded-proto", client.scheme());
+    headers.add(FORWARDED_HOST, client.authority.as_str());
+    headers.add(FORWARDED_PROTO, client.scheme());
     if exchange.route.preserve_host {
         headers.add(HOST, client.authority.as_str());
     }

@@ -5,9 +5,11 @@ use http::response::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::set_cookie::SetCookie;
+use super::transport::{Carriers, Offer};
 use super::{Exchange, Visitor, address, caching, is_websocket_handshake, transport, vault};
 use crate::header::{Headers, is_hop_by_hop, is_ours};
 use crate::message::{self, Reply};
+use crate::session::SessionId;
 use crate::session::decision::Cookie;
 use crate::{log, time};
 
@@ -28,6 +30,7 @@ pub struct Instructions {
 /// A `Set-Cookie` line for the id, or a line of `cookie.header`.
 pub struct IdLine {
     line: Vec<u8>,
+    is_in_header: bool,
     /// None if the line takes the id away.
     pub value: Option<String>,
     /// In seconds.
@@ -44,12 +47,34 @@ impl IdLine {
         let value = String::from_utf8_lossy(cookie.value).trim_matches('"').to_owned();
         let value = Some(value).filter(|value| !value.is_empty() && lifetime.is_none_or(|seconds| seconds > 0));
         let scope = (cookie.path.map(<[u8]>::to_vec), cookie.domain.map(<[u8]>::to_ascii_lowercase));
-        Some(Self { value, lifetime, scope, line })
+        Some(Self { value, lifetime, scope, line, is_in_header: false })
     }
 
     fn of_header(line: HeaderValue) -> Self {
         let value = line.to_str().ok().filter(|value| !value.is_empty()).map(str::to_owned);
-        Self { value, lifetime: None, scope: (None, None), line: line.as_bytes().to_vec() }
+        Self { value, lifetime: None, scope: (None, None), line: line.as_bytes().to_vec(), is_in_header: true }
+    }
+
+    /// The ids that it may stand for, the likeliest first.
+    pub fn offers(&self) -> Vec<Offer> {
+        self.value.as_deref().map(|value| transport::decode_from(value, self.is_in_header)).unwrap_or_default()
+    }
+
+    /// As the value of `cookie.header`.
+    fn for_header(&self) -> Vec<u8> {
+        match self.is_in_header {
+            true => self.line.clone(),
+            false => self.offers().first().map_or("", |offer| offer.id.reveal()).into(),
+        }
+    }
+
+    /// As a `Set-Cookie` line.
+    fn for_cookie(&self, exchange: &Exchange, visitor: &Visitor) -> Vec<u8> {
+        if !self.is_in_header {
+            return self.line.clone();
+        }
+        let id = self.offers().first().map(|offer| visitor.spell(&offer.id, exchange.config));
+        transport::cookie_line(exchange, "", id.as_deref().unwrap_or_default(), id.is_none().then_some(0)).into()
     }
 }
 
@@ -80,7 +105,7 @@ pub fn take_instructions(exchange: &Exchange, headers: &mut HeaderMap) -> Instru
     for line in headers.take(&SET_COOKIE, |_| true) {
         // A cookie with no name is sent back as its value alone, which may spell out ours.
         let named = &line.as_bytes()[line.as_bytes().iter().take_while(|byte| b"= \t".contains(byte)).count()..];
-        let own = if config.header.is_none() { transport::own_cookie(named, config) } else { None };
+        let own = if config.has_cookie() { transport::own_cookie(named, config) } else { None };
         match own {
             Some(("", _)) => instructions
                 .id_lines
@@ -140,13 +165,18 @@ pub fn add_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderM
     }
     caching::forbid(headers);
     let lifetime = session.and_then(|session| session.cookie_lifetime());
-    let id = visitor.session_with_new_id().map(|session| visitor.spell(&session.id, config));
-    if let Some(name) = &config.cookie.header {
-        let origins = visitor.origins_id_lines.last().map(|origins| origins.line.clone());
-        let ours = (visitor.cookie != Cookie::Keep).then(|| id.unwrap_or_default().into_bytes());
+    let new_id = visitor.session_with_new_id().map(|session| &session.id);
+    let carriers = Carriers::for_answer_to(&exchange.request, &config.cookie);
+    if let Some(name) = carriers.header {
+        let lines = &visitor.origins_id_lines;
+        let origins = lines.iter().rfind(|line| line.value.is_some()).or(lines.last()).map(IdLine::for_header);
+        let ours = (visitor.cookie != Cookie::Keep).then(|| new_id.map_or("", SessionId::reveal).into());
         ours.or(origins).into_iter().for_each(|value| headers.add(name, value));
+    }
+    if !carriers.cookie {
         return;
     }
+    let id = new_id.map(|id| visitor.spell(id, config));
 
     // An id that the origin set is dead once the edge has changed it.
     for origins in visitor.origins_id_lines.iter().filter(|line| visitor.cookie == Cookie::Keep || line.value.is_none())
@@ -156,7 +186,7 @@ pub fn add_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderM
             Some(age) if origins.value.is_some() && origins.lifetime.is_none() => format!("; Max-Age={age}"),
             _ => String::new(),
         };
-        headers.add(SET_COOKIE, [&origins.line, age.as_bytes()].concat());
+        headers.add(SET_COOKIE, [origins.for_cookie(exchange, visitor), age.into()].concat());
     }
     match &id {
         _ if visitor.cookie == Cookie::Keep => {}

@@ -64,7 +64,7 @@ pub fn to_login(exchange: &Exchange, route: &Route, login_url: &str) -> Reply {
     let location = login_address(exchange, route, login_url, &page);
     let room = MAX_COOKIE_BYTES.min(MAX_REDIRECT_BYTES.saturating_sub(location.len()));
     let reply = message::redirect(StatusCode::FOUND, location);
-    if exchange.config.cookie.header.is_some() {
+    if !exchange.config.cookie.has_cookie() {
         return reply;
     }
     let encode =

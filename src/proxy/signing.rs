@@ -3,6 +3,9 @@
 //! `signing_key` holds one or more P-256 keys in PEM. The first signs and all are published, which
 //! is how keys are rotated.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use p256::SecretKey;
 use p256::ecdsa::signature::Signer as _;
@@ -19,7 +22,7 @@ const VALID_SECONDS: i64 = 60;
 const SIGNATURE_CHARS: usize = 86;
 
 /// What a token says beside the context.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Claims {
     iss: &'static str,
     /// A list for an origin with several instances.
@@ -38,14 +41,24 @@ pub struct Signer {
     key: SigningKey,
     /// Encoded, with its dot.
     header: String,
+    /// The latest claims and their token. Within a second, all strangers' requests to an origin have the same.
+    latest: RefCell<(String, String)>,
 }
 
 impl Signer {
-    pub fn new(pem: &str) -> Result<Option<Self>, Error> {
-        Ok(keys(pem).next().transpose()?.map(|key| {
-            let header = json!({"alg": "ES256", "typ": "JWT", "kid": jwk(&key)["kid"]});
-            Self { key, header: BASE64.encode(header.to_string()) + "." }
-        }))
+    /// None if there is no key. Each of a gateway's checks asks for one, so a thread keeps the last that it made.
+    pub fn new(pem: &str) -> Result<Option<Rc<Self>>, Error> {
+        thread_local!(static KEPT: RefCell<(String, Option<Rc<Signer>>)> = RefCell::default());
+        KEPT.with_borrow_mut(|(kept_pem, signer)| {
+            if kept_pem != pem {
+                *signer = keys(pem).next().transpose()?.map(|key| {
+                    let header = json!({"alg": "ES256", "typ": "JWT", "kid": jwk(&key)["kid"]});
+                    Rc::new(Self { key, header: BASE64.encode(header.to_string()) + ".", latest: RefCell::default() })
+                });
+                pem.clone_into(kept_pem);
+            }
+            Ok(signer.clone())
+        })
     }
 
     /// How long the claims may be for a token of at most `budget` bytes.
@@ -53,10 +66,14 @@ impl Signer {
         budget.saturating_sub(self.header.len() + 1 + SIGNATURE_CHARS) / 4 * 3
     }
 
-    pub fn sign(&self, claims: &str) -> String {
-        let signed = self.header.clone() + &BASE64.encode(claims);
-        let signature: Signature = self.key.sign(signed.as_bytes());
-        signed + "." + &BASE64.encode(signature.to_bytes())
+    pub fn sign(&self, claims: String) -> String {
+        let mut latest = self.latest.borrow_mut();
+        if latest.0 != claims {
+            let signed = self.header.clone() + &BASE64.encode(&claims);
+            let signature: Signature = self.key.sign(signed.as_bytes());
+            *latest = (claims, signed + "." + &BASE64.encode(signature.to_bytes()));
+        }
+        latest.1.clone()
     }
 }
 

@@ -1,5 +1,5 @@
-//! The id's transport: in a cookie, or in a header where `cookie.header` is set. The edge's other
-//! cookies are named after that one, with a dot and a suffix.
+//! The id's transport: in a cookie, in a header where `cookie.header` is set, or with `also_cookie` in either.
+//! The edge's other cookies are named after that one, with a dot and a suffix.
 //!
 //! The `Cookie` header is split at semicolons and no further, so that a stranger's malformed
 //! cookie can't hide ours, and the others reach the origin as they were sent.
@@ -8,12 +8,13 @@ use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, Engine, GeneralPurpose, GeneralPurposeConfig};
 use cookie::Cookie;
 use cookie::time::Duration;
-use http::HeaderMap;
-use http::header::COOKIE;
+use http::header::{COOKIE, ORIGIN, USER_AGENT};
+use http::{HeaderMap, HeaderName};
 
 use super::Exchange;
 use crate::config::{Config, CookieConfig};
 use crate::header::Headers;
+use crate::message::{self, Head};
 use crate::session::SessionId;
 
 /// The suffix of the cookie that shows that the browser has not been closed.
@@ -43,14 +44,15 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 /// WebFlux apps write the id itself. Each reads only its own form.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Form {
-    base64: bool,
+    /// None for an id that came in the header.
+    base64: Option<bool>,
     suffix: String,
 }
 
 impl Form {
     /// Whether it is Base64, unless the settings have made that no sign of the app's kind.
     pub fn tells_base64(&self, config: &Config) -> Option<bool> {
-        (config.cookie.header.is_none() && config.cookie.base64.is_none()).then_some(self.base64)
+        self.base64.filter(|_| config.cookie.base64.is_none())
     }
 }
 
@@ -85,14 +87,49 @@ pub fn own_cookies<'a>(headers: &'a HeaderMap, config: &CookieConfig) -> impl It
     own.filter_map(|(suffix, value)| Some((suffix, str::from_utf8(value).ok()?.trim_matches('"'))))
 }
 
+/// The header in which this request has its id, if it has none that counts in the cookie.
+pub fn id_header<'a>(headers: &HeaderMap, config: &'a CookieConfig) -> Option<&'a HeaderName> {
+    config.header.as_ref().filter(|name| !config.also_cookie || headers.lines(*name).any(|line| !line.is_empty()))
+}
+
+/// How an answer gives a client its id.
+pub struct Carriers<'a> {
+    pub header: Option<&'a HeaderName>,
+    pub cookie: bool,
+}
+
+impl<'a> Carriers<'a> {
+    /// With `also_cookie`, a browser gets only the cookie, so that no script learns the id. Another client gets the
+    /// header, and until it has sent that the cookie too.
+    pub fn for_answer_to(request: &Head, config: &'a CookieConfig) -> Self {
+        match &config.header {
+            Some(name) if !(config.also_cookie && is_browser(request, config)) => {
+                Self { header: Some(name), cookie: id_header(&request.headers, config).is_none() }
+            }
+            _ => Self { header: None, cookie: true },
+        }
+    }
+}
+
+/// Browsers send `Sec-Fetch-Site` only over HTTPS, so any other sign of one counts too.
+fn is_browser(request: &Head, config: &CookieConfig) -> bool {
+    let headers = &request.headers;
+    headers.contains_key("sec-fetch-site")
+        || headers.contains_key(ORIGIN)
+        || headers.text(USER_AGENT).is_some_and(|agent| agent.starts_with("Mozilla/"))
+        || message::is_navigation(request)
+        || id_header(headers, config).is_none() && own_cookies(headers, config).next().is_some()
+}
+
 /// The ids that a request offers, in order. None if it offers nothing, not even a broken one.
 pub fn offered(headers: &HeaderMap, config: &CookieConfig) -> Option<Vec<Offer>> {
-    let values: Vec<_> = match &config.header {
+    let header = id_header(headers, config);
+    let values: Vec<_> = match header {
         Some(name) => headers.text(name).into_iter().collect(),
         None => own_cookies(headers, config).filter(|(suffix, _)| suffix.is_empty()).map(|(_, value)| value).collect(),
     };
     let mut offers: Vec<Offer> = Vec::new();
-    for offer in values.iter().flat_map(|value| decode(value)) {
+    for offer in values.iter().flat_map(|value| decode_from(value, header.is_some())) {
         if offers.len() < MAX_IDS && !offers.iter().any(|known| known.id == offer.id) {
             offers.push(offer);
         }
@@ -100,7 +137,16 @@ pub fn offered(headers: &HeaderMap, config: &CookieConfig) -> Option<Vec<Offer>>
     values.iter().any(|value| !value.is_empty()).then_some(offers)
 }
 
-/// The ids that a value may stand for, the likeliest first. A UUID has only one reading.
+/// As [`decode`]. A header's spelling is no model for a cookie's.
+pub fn decode_from(value: &str, is_in_header: bool) -> Vec<Offer> {
+    let mut offers = decode(value);
+    if is_in_header {
+        offers.iter_mut().for_each(|offer| offer.form.base64 = None);
+    }
+    offers
+}
+
+/// The ids that a cookie's value may stand for, the likeliest first. A UUID has only one reading.
 pub fn decode(value: &str) -> Vec<Offer> {
     let decoded = BASE64.decode(value).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let mut offers: Vec<Offer> = Vec::new();
@@ -111,7 +157,8 @@ pub fn decode(value: &str) -> Vec<Offer> {
         }
         let ends = [Some(text.len()), text.find('.'), text.rfind('.')].into_iter().flatten();
         for (id, suffix) in ends.map(|end| text.split_at(end)) {
-            let offer = SessionId::parse(id).map(|id| Offer { id, form: Form { base64, suffix: suffix.to_owned() } });
+            let form = Form { base64: Some(base64), suffix: suffix.to_owned() };
+            let offer = SessionId::parse(id).map(|id| Offer { id, form });
             if id.len() == 36 && uuid::Uuid::try_parse(id).is_ok() {
                 return offer.into_iter().collect();
             }
@@ -121,14 +168,12 @@ pub fn decode(value: &str) -> Vec<Offer> {
     offers
 }
 
-/// The id as a cookie or header spells it. Unless `cookie.base64` is set, it keeps the `form` of the id
+/// The id as a cookie spells it. Unless `cookie.base64` is set, it keeps the `form` of the id
 /// that it replaces.
 pub fn encode(id: &SessionId, form: Option<&Form>, config: &Config) -> String {
-    if config.cookie.header.is_some() {
-        return id.reveal().to_owned();
-    }
     let text = [id.reveal(), form.map_or("", |form| &form.suffix)].concat();
-    let base64 = config.cookie.base64.or(form.map(|form| form.base64)).unwrap_or(!config.store.layout.is_reactive());
+    let base64 =
+        config.cookie.base64.or(form.and_then(|form| form.base64)).unwrap_or(!config.store.layout.is_reactive());
     if base64 { BASE64.encode(text) } else { text }
 }
 

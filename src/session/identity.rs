@@ -13,9 +13,13 @@ use super::attribute::{GRANT, LOGIN, SECURITY_CONTEXT, field, principal_field};
 use super::decision::Refusal;
 use super::grant::Grant;
 use super::{Session, update};
-use crate::codec::{Encoding, security};
+use crate::cache::Cache;
+use crate::codec::{self, Encoding, security};
 use crate::config::StoreConfig;
 use crate::time::Millis;
+
+/// What a thread keeps of security contexts and their logins.
+const CONTEXTS_BYTES: usize = 4_000_000;
 
 /// What a session's hash says of its user.
 #[derive(Clone, Default)]
@@ -27,7 +31,7 @@ pub struct Identity {
     /// The name under which Spring indexes the session. An anonymous token has one too.
     pub index_name: Option<String>,
     /// Why the security context could not be read.
-    pub unreadable: Option<crate::codec::Error>,
+    pub unreadable: Option<codec::Error>,
     /// Spring has authenticated the user, but not yet with all of `required_authorities`.
     is_partial: bool,
     stamp: Option<Stamp>,
@@ -63,7 +67,7 @@ impl Identity {
             identity.user = principal;
             return identity;
         };
-        match security::read(session.encoding_of(context), context, store.principal_field.as_deref()) {
+        match read_context(session.encoding_of(context), context, store.principal_field.as_deref()) {
             Ok(Some(authentication)) => {
                 let name = authentication.name.filter(|name| !name.is_empty());
                 identity.index_name = principal.or_else(|| name.clone());
@@ -264,6 +268,18 @@ impl Session {
         self.put(LOGIN, text.map(|text| self.encoding().string(&text)));
         self.identity = Identity::read(self, store);
     }
+}
+
+type Authenticated = Result<Option<security::Authentication>, codec::Error>;
+
+fn read_context(encoding: Encoding, context: &[u8], principal_field: Option<&str>) -> Authenticated {
+    thread_local!(static READ: Cache<Authenticated> = Cache::new(CONTEXTS_BYTES));
+    let size = |read: &Authenticated| {
+        let texts = read.iter().flatten().flat_map(|login| login.roles.iter().chain(&login.name));
+        texts.map(|text| size_of::<String>() + text.len()).sum()
+    };
+    let key = [&[encoding as u8], principal_field.unwrap_or_default().as_bytes(), context];
+    READ.with(|cache| cache.get_or_make(key, size, || security::read(encoding, context, principal_field)))
 }
 
 fn has_required(authorities: &[String], store: &StoreConfig) -> bool {

@@ -70,7 +70,7 @@ pub struct Rules<'a> {
 }
 
 impl Update {
-    /// Each line is one object, or several joined by commas.
+    /// Each line is one object, or several joined by commas. A member that is null counts as absent.
     pub fn parse(lines: &[Vec<u8>], mut rules: Rules) -> Result<Self, String> {
         let list = [b"[", lines.join(&b',').as_slice(), b"]"].concat();
         let objects: Value =
@@ -82,9 +82,13 @@ impl Update {
         let objects = objects.as_array().filter(|objects| !objects.is_empty());
         for object in objects.ok_or("the update is empty")? {
             let object = object.as_object().ok_or("an update must be a JSON object")?;
-            if let Some(name) = object.keys().find(|key| !rules.members.iter().any(|member| member.name() == *key)) {
+            let is_among = |members: &[Member], name: &str| members.iter().any(|member| member.name() == name);
+            let is_refused = |(name, value): &(&String, &Value)| {
+                !is_among(if value.is_null() { &Member::ALL } else { rules.members }, name)
+            };
+            if let Some((name, _)) = object.iter().find(is_refused) {
                 let allowed: Vec<_> = rules.members.iter().map(|member| member.name()).collect();
-                let is_known = Member::ALL.iter().any(|member| member.name() == name);
+                let is_known = is_among(&Member::ALL, name);
                 let hint = if is_known { rules.how_to_allow } else { "" };
                 return Err(format!(
                     "the member {} is not allowed here: use {}{hint}",
@@ -93,7 +97,7 @@ impl Update {
                 ));
             }
             for member in Member::ALL {
-                if let Some(value) = object.get(member.name()) {
+                if let Some(value) = object.get(member.name()).filter(|value| !value.is_null()) {
                     update.read_member(member, value, &mut rules)?;
                 }
             }
@@ -217,7 +221,7 @@ impl Login {
         if let Some(name) = login.keys().find(|key| *key != "user" && *key != "roles") {
             return Err(format!("\"login\" takes user and roles, not {}", quote(name)));
         }
-        let roles = login.get("roles").map_or(Some(Vec::new()), strings);
+        let roles = login.get("roles").filter(|roles| !roles.is_null()).map_or(Some(Vec::new()), strings);
         Self::new(login.get("user").and_then(Value::as_str), roles, MAX_ROLES_BYTES)
     }
 

@@ -4,10 +4,21 @@ use super::Error;
 use crate::args;
 use crate::layout::operation::Command;
 use crate::redis::{Driver, Value};
-use crate::time::{MINUTE, Millis};
+use crate::time::{self, HOUR, MINUTE, Millis, SECOND};
 
 /// How long all replicas keep quiet about what one has logged.
 const QUIET_FOR: Millis = 10 * MINUTE;
+
+/// How long a process uses an hour's key without a look at whether Redis still has it.
+const KEY_KEPT_FOR: Millis = 2 * SECOND;
+
+/// An hour's key, as this process last read it.
+#[derive(Clone)]
+pub(super) struct KeptKey {
+    hour: i64,
+    key: String,
+    read_at: Millis,
+}
 
 face! {
     /// Caches and locks that all replicas share.
@@ -58,6 +69,28 @@ impl<H: Driver> Memos<'_, H> {
     pub async fn is_first_to_say(&self, news: &str) -> bool {
         let memo = Memo { kind: "said", name: &format!("{} {news}", self.config.store.layout.name()) };
         self.claim(memo, QUIET_FOR).await.unwrap_or(false)
+    }
+
+    /// The random key that all replicas share in this hour since the epoch. The first to ask makes it.
+    pub async fn key_of_hour(&self, hour: i64) -> Result<Option<String>, Error> {
+        let is_fresh = |kept: &KeptKey| kept.hour == hour && (time::now() - kept.read_at).abs() < KEY_KEPT_FOR;
+        if let Some(kept) = self.kept_key.borrow().clone().filter(is_fresh) {
+            return Ok(Some(kept.key));
+        }
+        let mut key = self.stored_key_of_hour(hour).await?;
+        if key.is_none() {
+            let random = [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat();
+            let name = self.key(Memo { kind: "key", name: &hour.to_string() });
+            self.commit(self.planner().claim(name, &random, 2 * HOUR).essential()).await?;
+            key = self.stored_key_of_hour(hour).await?;
+        }
+        self.kept_key.replace(key.clone().map(|key| KeptKey { hour, key, read_at: time::now() }));
+        Ok(key)
+    }
+
+    /// As [`Self::key_of_hour`], for an hour that a stranger may have named. It makes none.
+    pub async fn stored_key_of_hour(&self, hour: i64) -> Result<Option<String>, Error> {
+        self.get(Memo { kind: "key", name: &hour.to_string() }).await
     }
 
     async fn claim_as(&self, memo: Memo<'_>, ttl: Millis, is_essential: bool) -> Result<bool, Error> {

@@ -39,7 +39,7 @@ mod sessions;
 mod upkeep;
 mod users;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 pub use self::error::Error;
 pub use self::events::{Cursor, Stats};
@@ -71,6 +71,8 @@ pub struct Store<H: Driver> {
     redis: Redis<H>,
     link: Option<replica::Link<H>>,
     edit_queues: sessions::Queues,
+    touches: sessions::Touches,
+    kept_key: RefCell<Option<memos::KeptKey>>,
     woke_reaper_at: Cell<Millis>,
     /// The migration is known to have finished, so no old key needs looking for.
     is_migrated: Cell<bool>,
@@ -84,6 +86,8 @@ impl<H: Driver> Store<H> {
             redis: Redis::new(config.store.clone()),
             link: replica::Link::new(&config.store),
             edit_queues: sessions::Queues::default(),
+            touches: sessions::Touches::default(),
+            kept_key: RefCell::default(),
             config,
             woke_reaper_at: Cell::new(0),
             is_migrated: Cell::new(false),

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod admin;
+mod also_cookie;
 mod bearer;
 mod browser_routes;
 mod caching;
@@ -20,6 +21,7 @@ mod hosts;
 mod instances;
 mod layouts;
 mod lifetime;
+mod links;
 mod logouts;
 mod omissions;
 mod origins;
@@ -27,6 +29,7 @@ mod pages;
 mod races;
 mod request_ids;
 mod sign_on;
+mod signing;
 mod stored;
 mod successors;
 mod trust;

@@ -195,3 +195,13 @@ fn create_always_gives_the_origin_the_new_cookie() {
     assert_ne!(browser.id(), "planted");
     assert_eq!(browser.get("/").session_cookie(), None);
 }
+
+#[test]
+fn a_member_that_is_null_counts_as_absent() {
+    let rig = Rig::new("[[route]]\nprefix = '/narrow'\nallow = ['set']");
+    let mut browser = rig.browser_with(json!({"login": {"user": "ann", "roles": null}, "remove": null}));
+    let update = json!({"login": null, "logout": null, "timeout": null, "revoke": null, "set": {"a": 1}});
+    browser.send(Request::post("/narrow").update(update)).ok();
+    assert_eq!((browser.member("user"), browser.data()), (json!("ann"), json!({"a": 1})));
+    browser.try_update(json!({"logn": null})).problem(502, "bad-update");
+}

@@ -103,8 +103,10 @@ fn calls_of_a_sign_on() -> [Value; 4] {
 #[test]
 fn every_operation_answers_as_the_openapi_document_says() {
     let refusing = Server::start(|call| call.read_body()?.answer(500, b"", ""));
-    let settings =
-        format!("events.webhook = '{}'\nevents.webhook_retries = []\nsession.browser_routes = true", refusing.url());
+    let settings = format!(
+        "events.webhook = '{}'\nevents.webhook_retries = []\nsession.browser_routes = true\nroute = [{{prefix = '/plain', sign = false}}]",
+        refusing.url()
+    );
     let rig =
         Setup::new(&settings).variable("signing_key", &new_key(PKCS8)).variable("gateway_token", GATEWAY_TOKEN).start();
     let _browsers = [rig.logged_in("ann"), rig.logged_in("ann")];
@@ -130,9 +132,14 @@ fn every_operation_answers_as_the_openapi_document_says() {
         let answer = gateway_question(dialect, GATEWAY_TOKEN, "GET", "/").send(rig.edge.port);
         json!(["GET", format!("/check/{dialect}"), answer])
     });
+    let link =
+        rig.browser_with(json!({"set": {"cart": "x".repeat(7500)}})).context_at("/plain").unwrap()["link"].take();
+    let linked =
+        Request::get("/.edge-session/session").header("authorization", format!("Bearer {}", link.as_str().unwrap()));
+    let linked = json!(["GET", "/session", linked.send(rig.edge.port).ok()]);
     let mut input =
         json!({"calls": calls.split(',').map(call).collect::<Value>(), "document": rig.admin("GET", "openapi.json")});
-    input["calls"].as_array_mut().unwrap().extend(calls_of_a_sign_on().into_iter().chain(checks));
+    input["calls"].as_array_mut().unwrap().extend(calls_of_a_sign_on().into_iter().chain(checks).chain([linked]));
     assert_eq!(judge("replies", input.clone()).unwrap(), json!([]));
     input["calls"][0][2]["body"] = r#"{"state":"ok"}"#.into();
     assert!(judge("replies", input).is_err());

@@ -22,6 +22,7 @@ pub struct Session {
     pub user: Option<String>,
     pub expires: Option<Millis>,
     data: Map<String, Value>,
+    link: Option<String>,
 }
 
 pub struct Visit {
@@ -47,7 +48,11 @@ impl FromRequestParts<Shared> for Visit {
         let session: Option<Session> = session.map_err(|_| Failure::BadRequest("Edge-Session is not a session."))?;
         let handle = session.as_ref().map(|session| session.handle.clone());
         let received = match header("edge-session") {
-            Some(json) => format!("Edge-Session: {json}"),
+            // The link is a credential, and must not reach the browser.
+            Some(json) => match session.as_ref().and_then(|session| session.link.as_deref()) {
+                Some(link) => format!("Edge-Session: {}", json.replace(link, "…")),
+                None => format!("Edge-Session: {json}"),
+            },
             None => format!("Edge-Session-Status: {}", header("edge-session-status").unwrap_or("(not sent)")),
         };
         let mut previous = Exchange::from_cookie(&request.headers);

@@ -194,7 +194,8 @@ impl Visitor {
         let mut was_closed = false;
         if let Some(limit) = session.ordinary_idle_limit() {
             let mut cookies = transport::own_cookies(&exchange.request.headers, config);
-            was_closed = config.header.is_none() && !cookies.any(|(suffix, _)| suffix == STILL_OPEN);
+            let has_cookie = transport::id_header(&exchange.request.headers, config).is_none();
+            was_closed = has_cookie && !cookies.any(|(suffix, _)| suffix == STILL_OPEN);
             if was_closed || session.accessed.saturating_add(limit) <= time::now() {
                 next.drop_cookies(|kept| kept.expires.is_none());
             }
@@ -234,6 +235,7 @@ impl Visitor {
 
 /// Starts a write that the request does not wait for.
 fn spawn_write<H: Host>(write: impl Future<Output = Result<(), store::Error>> + 'static) {
+    let write = Box::pin(write);
     H::spawn(trace::beside(async move {
         if let Err(error) = write.await {
             log::warn("touch-failed", error);

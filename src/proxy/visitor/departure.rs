@@ -8,7 +8,7 @@ use super::{Absence, Visitor, visit};
 use crate::config::SessionUse;
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
-use crate::proxy::response::Instructions;
+use crate::proxy::response::{IdLine, Instructions};
 use crate::proxy::transport::{self, LATE};
 use crate::proxy::{Exchange, vault};
 use crate::session::Session;
@@ -117,7 +117,7 @@ impl Visitor {
         if exchange.route.session == SessionUse::Off || self.absence == Absence::Unavailable {
             return Ok(());
         }
-        let offers = setting.and_then(|line| line.value.as_deref()).map(transport::decode).unwrap_or_default();
+        let offers = setting.map(IdLine::offers).unwrap_or_default();
         let mut ids: Vec<_> = offers.iter().map(|offer| offer.id.clone()).collect();
         // A line that only clears may be for an old cookie at another path, so the hash decides.
         if setting.is_none() {

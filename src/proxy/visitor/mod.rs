@@ -100,12 +100,19 @@ impl Visitor {
         (!names.is_empty()).then(|| kept.collect())
     }
 
+    /// The session's id, or with none the first that the request offered.
+    pub fn id_for_origin(&self, exchange: &Exchange) -> Option<SessionId> {
+        let first =
+            || Some(transport::offered(&exchange.request.headers, &exchange.config.cookie)?.into_iter().next()?.id);
+        self.session.as_ref().map(|session| session.id.clone()).or_else(first)
+    }
+
     /// The session, if the answer must give the client its id.
     pub fn session_with_new_id(&self) -> Option<&Session> {
         if self.cookie == Cookie::Set { self.session.as_deref() } else { None }
     }
 
-    /// A new id, in the form that the old one had.
+    /// A new id for the cookie, in the form that the old one had.
     pub fn spell(&self, id: &SessionId, config: &Config) -> String {
         transport::encode(id, self.form.as_ref(), config)
     }

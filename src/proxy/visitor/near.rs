@@ -22,7 +22,7 @@ pub(super) async fn load<H: Host>(store: &Rc<Store<H>>, exchange: &Exchange<'_>)
     let request = &exchange.request;
     let cookie = &exchange.config.cookie;
     // A gateway passes on no cookie of ours, and a client with its id in a header keeps none.
-    let can_mark_writes = exchange.next != Next::Gateway && cookie.header.is_none();
+    let can_mark_writes = exchange.next != Next::Gateway && transport::id_header(&request.headers, cookie).is_none();
     let may_ask = can_mark_writes
         && [Method::GET, Method::HEAD].contains(&request.method)
         && !exchange.route.reads_primary
@@ -57,7 +57,7 @@ impl Visitor {
     /// The `Set-Cookie` line that sends this client's next requests to the primary, if it may have changed its session.
     pub(in crate::proxy) fn write_marker(&self, exchange: &Exchange) -> Option<String> {
         let config = exchange.config;
-        if config.store.read_url.is_none() || config.cookie.header.is_some() {
+        if config.store.read_url.is_none() || !config.cookie.has_cookie() {
             return None;
         }
         let has_new_id = self.cookie == Cookie::Set || self.origins_id_lines.iter().any(|line| line.value.is_some());

@@ -16,6 +16,7 @@ use futures::future::join_all;
 pub use self::apply::{Applied, Requester};
 pub(super) use self::batch::Queues;
 pub(super) use self::evidence::{layouts, probes};
+pub(super) use self::sync::Touches;
 pub use self::sync::{SyncOptions, Visit};
 pub use self::vault::LateChange;
 use super::lookup::Entry;
@@ -39,7 +40,11 @@ impl<H: Driver> Sessions<'_, H> {
         if let Some(session) = self.track(self.hash(first).await?, base64).await? {
             return Ok(Some(session));
         }
-        for hash in self.hashes(others).await? {
+        if others.is_empty() { Ok(None) } else { Box::pin(self.load_any(others)).await }
+    }
+
+    async fn load_any(&self, ids: &[SessionId]) -> Loaded {
+        for hash in self.hashes(ids).await? {
             if let Some(session) = self.track(hash.unwrap_or(None), None).await? {
                 return Ok(Some(session));
             }
@@ -57,6 +62,11 @@ impl<H: Driver> Sessions<'_, H> {
     pub async fn find(&self, handle: &Handle) -> Loaded {
         let entry = self.entries(std::slice::from_ref(handle)).await?.pop();
         self.track(entry.and_then(Entry::into_session), None).await
+    }
+
+    /// The live session that had this id and has this handle, also if its record was evicted.
+    pub async fn find_known(&self, id: &SessionId, handle: &Handle) -> Loaded {
+        self.track(self.find_moved(id, handle).await?, None).await
     }
 
     /// The session that a request saw, as it is now and under whichever id.

@@ -1,5 +1,8 @@
 //! Keeps a session in use: touches it, and tells the ledger what Spring did to it.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use super::Sessions;
 use crate::codec::security;
 use crate::layout::Planner;
@@ -8,7 +11,7 @@ use crate::layout::ledger::{LoginAge, Standing};
 use crate::layout::plan::Plan;
 use crate::redis::Driver;
 use crate::session::attribute::{CLIENT, TOUCHED, field};
-use crate::session::{Session, SessionId};
+use crate::session::{Handle, Session, SessionId};
 use crate::store::{ATTEMPTS, Error, Loaded};
 
 /// A request's use of a session.
@@ -37,6 +40,27 @@ impl Visit {
     }
 }
 
+/// The sessions that this process is touching, so that a page's parallel requests send one touch between them.
+#[derive(Default)]
+pub struct Touches(RefCell<BTreeSet<Handle>>);
+
+/// Counts as under way until it is dropped.
+struct Touch<'a>(&'a Touches, &'a Handle);
+
+impl Touches {
+    /// None if one is under way.
+    fn begin<'a>(&'a self, handle: &'a Handle) -> Option<Touch<'a>> {
+        let is_first = self.0.borrow_mut().insert(handle.clone());
+        is_first.then(|| Touch(self, handle))
+    }
+}
+
+impl Drop for Touch<'_> {
+    fn drop(&mut self) {
+        self.0.0.borrow_mut().remove(self.1);
+    }
+}
+
 /// What the caller knows that the hash does not say.
 #[derive(Default)]
 pub struct SyncOptions {
@@ -60,6 +84,9 @@ impl<H: Driver> Sessions<'_, H> {
     /// is fine: whoever won it did the same.
     pub async fn touch(&self, session: &Session, visit: Visit, is_in_step: bool) -> Result<(), Error> {
         if is_in_step {
+            let Some(_touch) = self.touches.begin(&session.handle) else {
+                return Ok(());
+            };
             let planner = self.planner();
             let mut next = session.clone();
             visit.record_access(&mut next, &planner);
