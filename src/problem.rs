@@ -23,6 +23,7 @@ pub enum Kind {
     LoginRequired,
     FreshLoginRequired,
     RoleRequired,
+    Forbidden,
     CrossSite,
     BadLogin,
     LoginRefused,
@@ -56,6 +57,7 @@ impl Kind {
             Self::InvalidToken => (Status::UNAUTHORIZED, "invalid-token", "The token is refused"),
             Self::FreshLoginRequired => (Status::UNAUTHORIZED, "fresh-login-required", "A fresh login is required"),
             Self::RoleRequired => (Status::FORBIDDEN, "role-required", "A role is missing"),
+            Self::Forbidden => (Status::FORBIDDEN, "forbidden", "The token does not reach this far"),
             Self::CrossSite => (Status::FORBIDDEN, "cross-site", "Cross-site request refused"),
             Self::BadLogin => (Status::BAD_REQUEST, "bad-login", "The login could not be finished"),
             Self::LoginRefused => (Status::FORBIDDEN, "login-refused", "The login was refused"),
@@ -112,6 +114,11 @@ impl Problem {
     /// Logs the problem and gives the response for it, which has the [`Kind`] among its extensions.
     pub fn report(self) -> Reply {
         self.log();
+        self.into_reply()
+    }
+
+    /// As [`Self::report`], for a caller that writes the line itself.
+    pub fn into_reply(self) -> Reply {
         let (status, name, title) = self.kind.facts();
         let body = json!({
             "type": format!("urn:edge-session:{name}"),

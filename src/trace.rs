@@ -24,6 +24,10 @@ pub struct Trace {
     pub route: Option<Arc<str>>,
     pub origin: Option<Arc<str>>,
     pub handle: Option<String>,
+    /// The session's user, or the caller whom a bearer token names.
+    pub user: Option<String>,
+    /// The name of the operator's token that the request has shown.
+    pub operator: Option<Rc<str>>,
     /// Runs from when the request is sent on until its response's head has come.
     pub at_origin: Stopwatch,
     pub at_redis: Stopwatch,

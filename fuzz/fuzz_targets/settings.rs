@@ -1,8 +1,9 @@
-//! Any text as the settings: no panic. Then any choice of routes: where those are accepted, no request that a guarded
-//! route covers takes a route with no login, unless some route says `require = "none"`.
+//! Any text as the settings and as `operator_tokens`: no panic. Then any choice of routes: where those are accepted, no
+//! request that a guarded route covers takes a route with no login, unless some route says `require = "none"`.
 
 #![no_main]
 
+use edge_session::admin;
 use edge_session::config::{Config, Variables};
 
 const HOSTS: [&str; 4] = ["", "host = 'a.example',", "host = '*.example',", "host = 'b.example',"];
@@ -32,7 +33,9 @@ fn route(bytes: &[u8]) -> String {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    parse(String::from_utf8_lossy(bytes).into_owned());
+    let text = String::from_utf8_lossy(bytes).into_owned();
+    let _ = admin::check_secrets(&Variables { operator_tokens: text.clone(), ..Variables::default() });
+    parse(text);
 
     let routes: Vec<_> = bytes.chunks_exact(2).take(5).map(route).collect();
     let Some(Config { routes, .. }) = parse(format!("{BEARER}\nroute = [{}]", routes.join(", "))) else {

@@ -7,8 +7,8 @@ use clap::{Args, Parser};
 
 const VARIABLES: &str = "\
 Variables come from EDGE_SESSION_<NAME>, or from the file that EDGE_SESSION_<NAME>_FILE names:
-ORIGIN, REDIS_URL, REDIS_READ_URL, CONFIG, ORIGIN_SECRET, SIGNING_KEY, ADMIN_TOKEN, SWEEP_TOKEN,
-GATEWAY_TOKEN, WEBHOOK_SECRET, CLIENT_SECRETS and ENCRYPTION_KEY.
+ORIGIN, REDIS_URL, REDIS_READ_URL, CONFIG, ORIGIN_SECRET, SIGNING_KEY, ADMIN_TOKEN, OPERATOR_TOKENS,
+SWEEP_TOKEN, GATEWAY_TOKEN, WEBHOOK_SECRET, CLIENT_SECRETS and ENCRYPTION_KEY.
 SIGHUP has `serve` read those files, the settings and the certificate again.";
 
 /// Spring Session at the edge: sessions in Redis for origins in any language
@@ -26,7 +26,7 @@ pub enum Command {
     Sweep(Sources),
 }
 
-/// The flags that stand for a variable, and beat it.
+/// The flags that say where variables come from.
 #[derive(Args)]
 pub struct Sources {
     /// Where requests go, unless their route names another origin. Commas separate an app's instances
@@ -38,6 +38,9 @@ pub struct Sources {
     /// The settings, in TOML
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Take each variable that is not otherwise set from the file of its name here, such as redis_url
+    #[arg(long, value_name = "DIR", env = "EDGE_SESSION_SECRETS")]
+    pub secrets: Option<PathBuf>,
 }
 
 /// The flags of `check`.

@@ -12,6 +12,8 @@ use crate::{limits, metrics};
 
 /// How long the process waits at its end for the last lines to be taken.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
+/// Further room that only the record of operators gets, so that no flood of other lines can push it out.
+const AUDIT_BYTES: usize = 16 << 20;
 
 static QUEUE: Mutex<Queue> = Mutex::new(Queue { lines: Vec::new(), bytes: 0, dropped: 0 });
 static HAS_LINES: Condvar = Condvar::new();
@@ -48,9 +50,9 @@ impl Drop for Flush {
     }
 }
 
-fn enqueue(line: String) {
+fn enqueue(line: String, is_audit: bool) {
     let mut queue = queue();
-    if queue.bytes + line.len() > limits::LOG_BYTES {
+    if queue.bytes + line.len() > limits::LOG_BYTES + if is_audit { AUDIT_BYTES } else { 0 } {
         return queue.count_dropped(1);
     }
     if queue.bytes == 0 {

@@ -83,7 +83,7 @@ fn check(CheckOptions { options, for_spin }: &CheckOptions) -> anyhow::Result<()
     }
     admin::check_secrets(&config.variables)?;
     if !config.variables.webhook_secret.is_empty() {
-        webhook::key(&config.variables.webhook_secret)?;
+        webhook::keys(&config.variables.webhook_secret)?;
     }
     if !config.variables.encryption_key.is_empty() {
         oidc::check_variables(&config)?;
@@ -112,7 +112,7 @@ async fn doctor(config: Config) -> anyhow::Result<ExitCode> {
 /// Ends every session that is due, and sends the webhooks that are.
 async fn sweep(config: Config) -> anyhow::Result<()> {
     if config.events.webhook.is_some() {
-        webhook::key(&config.variables.webhook_secret)?;
+        webhook::keys(&config.variables.webhook_secret)?;
     }
     let (store, mut ended, mut finished) = (Store::<Native>::new(config), 0, false);
     while !finished {

@@ -28,6 +28,8 @@ use crate::tls::{self, Certificate};
 use crate::variables::{CONFIG, Values};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// Emptying these takes rights away, which must work for the last token too.
+const MAY_BE_EMPTIED: [&str; 2] = ["admin_token", "operator_tokens"];
 const NEEDS_RESTART: &str = "flags, the environment and the trust store change only with a restart";
 
 /// Holds what is in use, and publishes what replaces it.
@@ -161,7 +163,7 @@ impl Reloader {
         if changed.is_empty() {
             return Ok(changed);
         }
-        if let Some(name) = changed.iter().find(|name| values.0[**name].is_empty()) {
+        if let Some(name) = changed.iter().find(|name| values.0[**name].is_empty() && !MAY_BE_EMPTIED.contains(name)) {
             bail!("the variable {name} has become empty: to do without it, restart the server");
         }
         let config = settings::check(values.variables())?;

@@ -1,5 +1,5 @@
 //! Reads the core's variables: from a flag, else `EDGE_SESSION_<NAME>` or the file that
-//! `EDGE_SESSION_<NAME>_FILE` names. No error quotes a value.
+//! `EDGE_SESSION_<NAME>_FILE` names, else a file in `--secrets`. No error quotes a value.
 
 use std::collections::BTreeMap;
 use std::env::{self, VarError};
@@ -45,6 +45,7 @@ fn assemble(mut get: impl FnMut(&'static str) -> String) -> Variables {
         origin_secret: get("origin_secret"),
         signing_key: get("signing_key"),
         admin_token: get("admin_token"),
+        operator_tokens: get("operator_tokens"),
         sweep_token: get("sweep_token"),
         webhook_secret: get("webhook_secret"),
         gateway_token: get("gateway_token"),
@@ -78,9 +79,24 @@ impl Sources {
         });
         let read = |name| match (name, &self.origin, &self.redis_url) {
             ("origin", Some(flag), _) | ("redis_url", _, Some(flag)) => Ok((name, trim(flag))),
-            _ => Ok((name, variable(name)?)),
+            _ => match variable(name)? {
+                value if value.is_empty() => Ok((name, self.read_secret(name)?)),
+                value => Ok((name, value)),
+            },
         };
         names.into_iter().map(read).collect::<Result<_>>().map(Values)
+    }
+
+    /// The file of that name in `--secrets`. Empty if there is none.
+    fn read_secret(&self, name: &str) -> Result<String> {
+        let Some(directory) = &self.secrets else {
+            return Ok(String::new());
+        };
+        let is_named = |entry: &fs::DirEntry| {
+            entry.file_name().to_str().is_some_and(|found| found.replace('-', "_").eq_ignore_ascii_case(name))
+        };
+        let entries = fs::read_dir(directory).with_context(|| format!("can't read {}", directory.display()))?;
+        entries.flatten().find(is_named).map_or_else(|| Ok(String::new()), |entry| file(&entry.path()))
     }
 }
 

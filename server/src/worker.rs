@@ -146,7 +146,7 @@ impl Service for Worker {
             let (mut head, body) = outcome.unwrap_or_else(|reply| own(reception.present(reply), is_head)).into_parts();
             let summary = reception.close(&mut head);
             // With no token nobody could read them.
-            if !core.settings.config.variables.admin_token.is_empty() {
+            if core.settings.config.variables.has_operators() {
                 metrics::count(head.status, &summary);
             }
             Response::from_parts(head, body)

@@ -1,53 +1,59 @@
 //! Tokens. One that is unset turns its routes off, and one that is short opens nothing.
+//!
+//! Each variable may hold several tokens, one a line, and any of them counts. That is how one is rotated.
 
 use http::StatusCode;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use super::operators::{self, MIN_TOKEN_CHARS, Operator, Reach};
 use crate::config::{self, Variables};
 use crate::header::Headers;
 use crate::message::{self, Head, Reply, With};
 use crate::problem::{Kind, Problem};
 use crate::proxy::gateway;
 
-const MIN_TOKEN_CHARS: usize = 16;
-
 pub fn check_tokens(variables: &Variables) -> Result<(), config::Error> {
-    let Variables { admin_token, sweep_token, gateway_token, .. } = variables;
-    for (name, token) in [("admin_token", admin_token), ("sweep_token", sweep_token), ("gateway_token", gateway_token)]
-    {
-        if (1..MIN_TOKEN_CHARS).contains(&token.chars().count()) {
-            return Err(config::variable(name, &format!("at least {MIN_TOKEN_CHARS} characters long")));
+    for (name, tokens) in operators::unnamed_tokens(variables) {
+        if config::secrets(tokens).any(|token| token.chars().count() < MIN_TOKEN_CHARS) {
+            let allowed = format!("at least {MIN_TOKEN_CHARS} characters long, on each of its lines");
+            return Err(config::variable(name, &allowed));
         }
     }
-    Ok(())
+    operators::all(variables).map(drop)
 }
 
 pub fn ensure_enabled(variables: &Variables) -> Result<(), Problem> {
-    match variables.admin_token.is_empty() {
-        true => Err(Kind::NotFound.because("this route is off until admin_token is set")),
-        false => Ok(check_tokens(variables)?),
+    match variables.has_operators() {
+        true => Ok(check_tokens(variables)?),
+        false => Err(Kind::NotFound.because("this route is off until admin_token or operator_tokens is set")),
     }
 }
 
-pub fn authorize(variables: &Variables, request: &Head) -> Result<(), Problem> {
+/// The operator whose token the request shows. Such a token is never taken from a URL, which ends up in logs.
+pub fn identify<'a>(variables: &'a Variables, request: &Head) -> Result<Operator<'a>, Problem> {
     ensure_enabled(variables)?;
-    admit(matches(bearer(request), &variables.admin_token))
+    let given = bearer(request);
+    // Every token is compared, so that the time does not tell which one matched.
+    let matching = operators::all(variables)?.into_iter().filter(|(_, token)| matches(given, token));
+    let found = matching.fold(None, |_, (operator, _)| Some(operator));
+    found.ok_or_else(unauthorized)
 }
 
-/// The admin token is never taken from a URL, which ends up in logs.
-pub fn authorize_sweep(variables: &Variables, request: &Head) -> Result<(), Problem> {
-    if variables.sweep_token.is_empty() {
-        return authorize(variables, request);
-    }
+/// As [`identify`], for the sweep, which `sweep_token` opens too.
+pub fn identify_for_sweep<'a>(variables: &'a Variables, request: &Head) -> Result<Operator<'a>, Problem> {
     check_tokens(variables)?;
     // A Base64 token that was pasted into the URL has had each `+` read as a space.
     let in_query = message::query(request, "token").map(|token| token.replace(' ', "+"));
-    admit(
-        matches(in_query.as_deref(), &variables.sweep_token.replace(' ', "+"))
-            | matches(bearer(request), &variables.sweep_token)
-            | matches(bearer(request), &variables.admin_token),
-    )
+    let is_shown =
+        |token: &str| matches(in_query.as_deref(), &token.replace(' ', "+")) | matches(bearer(request), token);
+    if config::secrets(&variables.sweep_token).any(is_shown) {
+        return Ok(Operator { name: "sweep_token", reach: Reach::Admin });
+    }
+    if variables.has_operators() || variables.sweep_token.is_empty() {
+        return identify(variables, request);
+    }
+    Err(unauthorized())
 }
 
 /// The client's own `Authorization` comes with a gateway's check, so this token has a header to itself.
@@ -55,9 +61,13 @@ pub fn authorize_gateway(variables: &Variables, request: &Head) -> Result<(), Pr
     if variables.gateway_token.is_empty() {
         return Err(Kind::NotFound.because("this route is off until gateway_token is set"));
     }
+    let given = request.headers.text(gateway::TOKEN);
+    let mut tokens = config::secrets(&variables.gateway_token);
+    if tokens.any(|token| token.chars().count() >= MIN_TOKEN_CHARS && matches(given, token)) {
+        return Ok(());
+    }
     check_tokens(variables)?;
-    let is_right = matches(request.headers.text(gateway::TOKEN), &variables.gateway_token);
-    is_right.then_some(()).ok_or_else(|| Kind::Unauthorized.because("send the gateway_token in Edge-Session-Gateway"))
+    Err(Kind::Unauthorized.because("send the gateway_token in Edge-Session-Gateway"))
 }
 
 pub fn preflight() -> Reply {
@@ -67,8 +77,8 @@ pub fn preflight() -> Reply {
         .with("access-control-max-age", "600")
 }
 
-fn admit(matched: bool) -> Result<(), Problem> {
-    matched.then_some(()).ok_or_else(|| Kind::Unauthorized.because("send Authorization: Bearer and the token"))
+fn unauthorized() -> Problem {
+    Kind::Unauthorized.because("send Authorization: Bearer and the token")
 }
 
 pub fn bearer(request: &Head) -> Option<&str> {

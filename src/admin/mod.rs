@@ -4,12 +4,16 @@
 //! Spring's credentials, because reserved attributes are never shown.
 
 mod access;
+mod audit;
 mod console;
 mod doctor;
 mod linked;
+mod logouts;
 mod metrics;
+mod operators;
 mod page;
 mod public;
+mod routes;
 mod sessions;
 mod streams;
 mod webhooks;
@@ -20,15 +24,18 @@ use http::StatusCode;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
+use self::audit::Audit;
 pub use self::doctor::examine;
+use self::operators::Operator;
+use self::routes::Action;
 use crate::config::{self, Config, Variables};
 use crate::events::{self, webhook};
 use crate::host::Host;
 use crate::message::{self, Head, Reply, With};
-use crate::oidc;
 use crate::problem::{Kind, Problem};
-use crate::proxy::{Connection, signing};
+use crate::proxy::{Client, Connection, signing};
 use crate::store::{Store, Stream};
+use crate::{oidc, trace};
 
 /// Whether a route is for others than the operator: load balancers, origins, browsers, gateways and providers.
 /// `route` is the path after `/.edge-session`.
@@ -59,7 +66,7 @@ pub async fn handle<H: Host>(
             Err(problem) => problem.report(),
         };
     }
-    let reply = answer(store, request, &path, body).await.unwrap_or_else(Problem::report);
+    let reply = answer(store, request, connection, &path, body).await.unwrap_or_else(Problem::report);
     // The console runs in a sandbox, so to the browser each of its calls is from another origin.
     match request.method == "OPTIONS" || request.headers.contains_key("authorization") {
         true => reply.with("access-control-allow-origin", "*").with("access-control-expose-headers", "date"),
@@ -71,6 +78,7 @@ pub async fn handle<H: Host>(
 async fn answer<H: Host>(
     store: Result<Rc<Store<H>>, Problem>,
     request: &Head,
+    connection: Connection,
     path: &[&str],
     body: impl AsyncFnOnce(usize) -> Option<Vec<u8>>,
 ) -> Result<Reply, Problem> {
@@ -87,52 +95,84 @@ async fn answer<H: Host>(
         // The page holds no data, and a browser can't send a token when it navigates.
         ("GET", ["console"]) => return access::ensure_enabled(variables).map(|()| console::page()),
         ("OPTIONS", _) => return access::ensure_enabled(variables).map(|()| access::preflight()),
-        (_, ["sweep"]) => access::authorize_sweep(variables, request)?,
-        _ => access::authorize(variables, request)?,
+        (_, ["console"]) => return access::ensure_enabled(variables).map(|()| wrong_method("GET")),
+        _ => {}
     }
 
-    let reply = match (method, path) {
-        ("GET" | "POST", ["sweep"]) => {
-            let swept = events::sweep(store).await?;
-            json!({"ended": swept.ended, "finished": swept.finished, "webhooks": webhook::deliver(store).await?})
+    let action = Action::find(method, path);
+    let client = Client::of(request, connection, &store.config.proxy).map_or(connection.peer, |client| client.address);
+    let mut audit = Audit::new(&action, client);
+    let identify = if path == ["sweep"] { access::identify_for_sweep } else { access::identify };
+    let operator = match identify(variables, request) {
+        Err(problem) if problem.kind == Kind::Unauthorized => return Ok(audit.refuse(problem)),
+        outcome => outcome?,
+    };
+    trace::with(|trace| trace.operator = Some(operator.name.into()));
+    match action {
+        Action::ShowSession(handle) | Action::ChangeSession(handle) | Action::EndSession(handle) => {
+            audit.note_handle(handle);
         }
-        ("GET", ["sessions"]) => sessions::list(store, request).await?,
-        ("GET", ["sessions", handle]) => sessions::show(store, handle).await?,
-        ("PATCH", ["sessions", handle]) => sessions::patch(store, handle, body).await?,
-        ("DELETE", ["sessions", handle]) => return sessions::revoke(store, handle).await,
-        ("GET", ["users", user, "sessions"]) => sessions::of_user(store, &decode(user)?, request).await?,
-        ("DELETE", ["users", user, "sessions"]) => sessions::log_out(store, Some(&decode(user)?)).await?,
-        ("POST", ["revoke-all"]) => sessions::log_out(store, None).await?,
-        ("GET", ["events"]) => streams::page(store, Stream::Events, "events", request).await?,
-        ("GET", ["webhooks", "failed"]) => streams::page(store, Stream::FailedDeliveries, "failures", request).await?,
-        ("GET", ["webhooks", "pending"]) => webhooks::pending(store, request).await?,
-        ("POST", ["webhooks", "retry"]) => webhooks::retry(store).await?,
-        ("DELETE", ["webhooks", "failed"]) => {
+        Action::LogOutUser(user) => audit.note_user(Some(&percent_decode_str(user).decode_utf8_lossy())),
+        _ => {}
+    }
+    let (_, needed, _) = action.facts();
+    if operator.reach < needed {
+        let (has, needed) = (operator.reach.name(), needed.name());
+        let cause = format!("this token's reach is {has}, and the call needs {needed}");
+        return Ok(audit.refuse(Kind::Forbidden.because(cause)));
+    }
+    if matches!(action, Action::Unknown) {
+        let allowed = Action::methods_at(path);
+        return if allowed.is_empty() { Err(no_such_route()) } else { Ok(wrong_method(&allowed)) };
+    }
+    let outcome = act(store, action, operator, &mut audit, request, body).await;
+    Ok(audit.conclude(outcome))
+}
+
+/// Does what an operator has asked for, and may do.
+async fn act<H: Host>(
+    store: &Store<H>,
+    action: Action<'_>,
+    operator: Operator<'_>,
+    audit: &mut Audit,
+    request: &Head,
+    body: impl AsyncFnOnce(usize) -> Option<Vec<u8>>,
+) -> Result<Reply, Problem> {
+    let reply = match action {
+        Action::ShowOperator => json!(operator),
+        Action::ShowStats => metrics::stats(store).await?,
+        Action::ShowMetrics => return metrics::prometheus(store).await,
+        Action::ShowOpenApi => {
+            return Ok(message::reply(StatusCode::OK, "application/json", include_str!("openapi.json")));
+        }
+        Action::Examine => doctor::examine(store).await,
+        Action::ListSessions => sessions::list(store, request).await?,
+        Action::ListUsersSessions(user) => sessions::of_user(store, &decode(user)?, request).await?,
+        Action::SearchForUser(user) => sessions::search(store, &decode(user)?, request).await?,
+        Action::ShowSession(handle) => sessions::show(store, handle, audit).await?,
+        Action::ChangeSession(handle) => sessions::patch(store, handle, audit, body).await?,
+        Action::EndSession(handle) => return logouts::end_session(store, handle, operator, audit).await,
+        Action::LogOutUser(user) => logouts::log_out(store, Some(&decode(user)?), operator, audit).await?,
+        Action::LogOutEveryone => logouts::log_out(store, None, operator, audit).await?,
+        Action::ListLogouts => logouts::unfinished(store).await?,
+        Action::ShowLogout(id) => logouts::show(store, id).await?,
+        Action::ListEvents => streams::page(store, Stream::Events, request, audit).await?,
+        Action::ListFailedDeliveries => streams::page(store, Stream::FailedDeliveries, request, audit).await?,
+        Action::ListWaitingDeliveries => webhooks::pending(store, request).await?,
+        Action::RetryDeliveries => webhooks::retry(store, audit).await?,
+        Action::ForgetFailedDeliveries => {
             store.outbox().forget_failures().await?;
             return Ok(message::empty(StatusCode::NO_CONTENT));
         }
-        ("GET", ["stats"]) => metrics::stats(store).await?,
-        ("GET", ["metrics"]) => return metrics::prometheus(store).await,
-        ("GET", ["doctor"]) => doctor::examine(store).await,
-        ("GET", ["openapi.json"]) => {
-            return Ok(message::reply(StatusCode::OK, "application/json", include_str!("openapi.json")));
+        Action::Sweep => {
+            let swept = events::sweep(store).await?;
+            audit.note("ended", swept.ended);
+            audit.note("finished", swept.finished);
+            json!({"ended": swept.ended, "finished": swept.finished, "webhooks": webhook::deliver(store).await?})
         }
-        _ => return refuse(path),
+        Action::Unknown => return Err(no_such_route()),
     };
     Ok(message::json(&reply))
-}
-
-fn refuse(path: &[&str]) -> Result<Reply, Problem> {
-    let allowed = match path {
-        ["sweep"] => "GET, POST",
-        ["revoke-all"] | ["webhooks", "retry"] => "POST",
-        ["sessions", _] => "GET, PATCH, DELETE",
-        ["users", _, "sessions"] | ["webhooks", "failed"] => "GET, DELETE",
-        ["webhooks", "pending"] | ["sessions" | "events" | "stats" | "metrics" | "doctor"] => "GET",
-        ["openapi.json" | "console"] => "GET",
-        _ => return Err(no_such_route()),
-    };
-    Ok(wrong_method(allowed))
 }
 
 fn no_such_route() -> Problem {
@@ -152,7 +192,7 @@ fn decode(user: &str) -> Result<String, Problem> {
 pub fn check_variables(config: &Config) -> Result<(), config::Error> {
     config.ensure_origin()?;
     if config.events.webhook.is_some() {
-        webhook::key(&config.variables.webhook_secret)?;
+        webhook::keys(&config.variables.webhook_secret)?;
     }
     oidc::check_variables(config)?;
     check_secrets(&config.variables)

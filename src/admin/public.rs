@@ -56,6 +56,7 @@ impl<'a> Route<'a> {
             ["oidc", name, "backchannel-logout"] => (Endpoint::BackChannelLogout(name), Some("POST")),
             ["check", "forward-auth"] => (Endpoint::Check(Dialect::ForwardAuth), None),
             ["check", "nginx"] => (Endpoint::Check(Dialect::Nginx), None),
+            ["check", "envoy", _, ..] => (Endpoint::Check(Dialect::Envoy), None),
             ["oidc" | "check", _, ..] => (Endpoint::Unknown, None),
             _ => return None,
         };

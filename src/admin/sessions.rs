@@ -1,23 +1,28 @@
 //! Sessions by handle and by user. Looking at one or changing it does not extend it.
 
-use http::StatusCode;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+use super::audit::Audit;
 use super::doctor::UNNAMED_ADVICE;
 use super::page::Page;
 use crate::config::Member;
 use crate::host::Host;
-use crate::message::{self, Head, Reply};
+use crate::log;
+use crate::message::{self, Head};
 use crate::problem::{Kind, Problem};
 use crate::session::attribute::{self, CLIENT};
 use crate::session::decision::{MAX_SESSION_BYTES, Refusal};
 use crate::session::update::{Rules, Update};
 use crate::session::{Handle, Session};
-use crate::store::{self, Requester, Store, Visit};
-use crate::time;
+use crate::store::{self, KeyCursor, Requester, Store, Visit};
+use crate::time::{self, Millis, SECOND};
 
 /// How many sessions that have ended, and that no sweep has removed yet, one page looks past.
 const MAX_SKIPPED: usize = 2000;
+/// How long one call searches all keys for a user's sessions.
+const SEARCH_TIME: Millis = SECOND;
+/// How many of the attributes that a patch names go into the log.
+const MAX_LOGGED_NAMES: usize = 100;
 
 /// Newest first.
 pub async fn list<H: Host>(store: &Store<H>, request: &Head) -> Result<Value, Problem> {
@@ -44,28 +49,48 @@ pub async fn of_user<H: Host>(store: &Store<H>, user: &str, request: &Head) -> R
     let handles = store.users().handles_of(user, page.cursor.as_deref(), page.limit + 1).await?;
     let (sessions, next) =
         listing(store, &page, handles, |session| session.identity.logged_in && session.identity.may_be(user)).await?;
-    Ok(json!({"sessions": sessions, "next": next}))
+    Ok(json!({"sessions": sessions, "next": next, "complete": store.revocations().lists_are_complete().await?}))
 }
 
-pub async fn show<H: Host>(store: &Store<H>, handle: &str) -> Result<Value, Problem> {
-    Ok(whole(store, &find(store, handle).await?))
+/// One step of a search of all keys, which puts the user's sessions that no list has into their list.
+pub async fn search<H: Host>(store: &Store<H>, user: &str, request: &Head) -> Result<Value, Problem> {
+    let cursor = match message::query(request, "cursor").filter(|cursor| !cursor.is_empty()) {
+        Some(text) => KeyCursor::parse(&text),
+        None => Some(KeyCursor::default()),
+    };
+    let cursor = cursor.ok_or_else(|| Kind::BadRequest.because("cursor must come from an earlier reply"))?;
+    let step = store.users().search(user, cursor, time::now() + SEARCH_TIME).await?;
+    let next = step.next.map(|cursor| cursor.to_string());
+    let mut reply = json!({"found": step.found, "searched": step.searched, "next": next});
+    if step.unnamed > 0 {
+        reply["unnamed"] = step.unnamed.into();
+        reply["advice"] = UNNAMED_ADVICE.into();
+    }
+    Ok(reply)
+}
+
+pub async fn show<H: Host>(store: &Store<H>, handle: &str, audit: &mut Audit) -> Result<Value, Problem> {
+    Ok(whole(store, &find(store, handle, audit).await?))
 }
 
 pub async fn patch<H: Host>(
     store: &Store<H>,
     handle: &str,
+    audit: &mut Audit,
     body: impl AsyncFnOnce(usize) -> Option<Vec<u8>>,
 ) -> Result<Value, Problem> {
     let too_large = || Kind::TooLarge.because(format_args!("the body has more than {MAX_SESSION_BYTES} bytes"));
     let body = body(MAX_SESSION_BYTES).await.ok_or_else(too_large)?;
-    let session = find(store, handle).await?;
+    let session = find(store, handle, audit).await?;
     let rules = Rules {
         how_to_allow: "",
         members: &[Member::Remove, Member::Set, Member::Increment, Member::Append, Member::Merge, Member::Timeout],
         attributes: None,
         omitted: serde_json::from_value(whole(store, &session)["omitted"].take()).unwrap_or_default(),
     };
+    let changes = names_in(&body, &session);
     let update = Update::parse(&[body], rules).map_err(|cause| Kind::BadRequest.because(cause))?;
+    audit.note("changes", changes);
     let by = Requester { seen: Some(&session), offered: &[], arrived: time::now(), visit: &Visit::default() };
     let applied = store.sessions().apply(&update, &by).await.map_err(|error| match error {
         store::Error::Refused(Refusal::TooLarge) => Kind::TooLarge.because(error),
@@ -75,48 +100,36 @@ pub async fn patch<H: Host>(
     Ok(whole(store, &applied.session.unwrap_or(session)))
 }
 
-/// Answers 202 if the session's record may have been evicted, and the search for it has not finished.
-pub async fn revoke<H: Host>(store: &Store<H>, handle: &str) -> Result<Reply, Problem> {
-    let progress = store.revocations().end_session(&Handle::parse(handle).ok_or_else(no_such_session)?).await?;
-    match (progress.ended, progress.finished) {
-        (0, true) => Err(no_such_session()),
-        (0, false) => {
-            let mut reply = message::json(&json!({"revoked": 0, "finished": false}));
-            *reply.status_mut() = StatusCode::ACCEPTED;
-            Ok(reply)
-        }
-        _ => Ok(message::empty(StatusCode::NO_CONTENT)),
-    }
-}
-
-/// Logs one user out everywhere, or with None everyone.
-pub async fn log_out<H: Host>(store: &Store<H>, user: Option<&str>) -> Result<Value, Problem> {
-    let progress = store.revocations().log_out(user).await?;
-    let mut reply = json!({"revoked": progress.ended, "finished": progress.finished});
-    // Spring's index knows the names that the edge can't read.
-    if user.is_some()
-        && !(store.config.store.layout.is_indexed() && store.config.store.layout_is_stated)
-        && let unnamed @ 1.. = store.revocations().unnamed_logins().await?
-    {
-        reply["unnamed"] = unnamed.into();
-        reply["advice"] = UNNAMED_ADVICE.into();
-    }
-    Ok(reply)
+/// Each member of a patch with the attributes that it names, and none of their values.
+fn names_in(patch: &[u8], session: &Session) -> Value {
+    let members: Map<String, Value> = serde_json::from_slice(patch).unwrap_or_default();
+    let describe = |(member, value): (&String, &Value)| {
+        let names: Vec<_> = match value {
+            Value::Object(attributes) => attributes.keys().map(String::as_str).collect(),
+            Value::Array(names) => names.iter().filter_map(Value::as_str).collect(),
+            timeout => return (member.clone(), timeout.clone()),
+        };
+        let names = names.into_iter().filter(|name| !name.contains(session.id.reveal()));
+        (member.clone(), names.take(MAX_LOGGED_NAMES).map(log::shortened).collect())
+    };
+    members.iter().map(describe).collect::<Map<_, _>>().into()
 }
 
 fn is_handle(text: &str) -> bool {
     Handle::parse(text).is_some()
 }
 
-async fn find<H: Host>(store: &Store<H>, handle: &str) -> Result<Session, Problem> {
+async fn find<H: Host>(store: &Store<H>, handle: &str, audit: &mut Audit) -> Result<Session, Problem> {
     let session = match Handle::parse(handle) {
         Some(handle) => store.sessions().find(&handle).await?,
         None => None,
     };
-    session.ok_or_else(no_such_session)
+    let session = session.ok_or_else(no_such_session)?;
+    audit.note_user(session.identity.user.as_deref());
+    Ok(session)
 }
 
-fn no_such_session() -> Problem {
+pub fn no_such_session() -> Problem {
     Kind::NotFound.because("no live session has this handle")
 }
 

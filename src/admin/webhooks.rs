@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::audit::Audit;
 use super::page::Page;
 use crate::events::webhook;
 use crate::host::Host;
@@ -20,11 +21,13 @@ pub async fn pending<H: Host>(store: &Store<H>, request: &Head) -> Result<Value,
     Ok(json!({"pending": waiting, "next": next.map(|(shard, skip)| format!("{shard}.{skip}"))}))
 }
 
-pub async fn retry<H: Host>(store: &Store<H>) -> Result<Value, Problem> {
+pub async fn retry<H: Host>(store: &Store<H>, audit: &mut Audit) -> Result<Value, Problem> {
     if store.config.events.webhook.is_none() {
         return Err(Kind::BadRequest.because("events.webhook is not set, so there is nowhere to send to"));
     }
     let (retried, finished) = store.outbox().retry_all(time::now() + RETRY_BUDGET).await?;
+    audit.note("retried", retried);
+    audit.note("finished", finished);
     Ok(json!({"retried": retried, "finished": finished, "webhooks": webhook::deliver(store).await?}))
 }
 

@@ -50,11 +50,24 @@ pub struct Variables {
     pub origin_secret: String,
     pub signing_key: String,
     pub admin_token: String,
+    pub operator_tokens: String,
     pub sweep_token: String,
     pub webhook_secret: String,
     pub gateway_token: String,
     pub client_secrets: String,
     pub encryption_key: String,
+}
+
+impl Variables {
+    /// Whether any token opens the operator's routes.
+    pub fn has_operators(&self) -> bool {
+        !(self.admin_token.is_empty() && self.operator_tokens.is_empty())
+    }
+}
+
+/// The secrets in a variable, one a line. There are several while one is being rotated.
+pub fn secrets(variable: &str) -> impl Iterator<Item = &str> {
+    variable.lines().map(str::trim).filter(|line| !line.is_empty())
 }
 
 /// The variables, and the settings in the variable `config`.
@@ -75,7 +88,7 @@ pub struct Config {
 
 impl Config {
     /// Checks every setting, and stops at the first mistake.
-    pub fn parse(variables: Variables) -> Result<Self, Error> {
+    pub fn parse(mut variables: Variables) -> Result<Self, Error> {
         let origin = match variables.origin.as_str() {
             "" => None,
             text => Some(Origin::parse(text).ok_or_else(|| variable("origin", Origin::FORM))?),
@@ -89,9 +102,12 @@ impl Config {
             "" => None,
             text => Some(RedisUrl::parse(text).ok_or_else(|| variable("redis_read_url", RedisUrl::FORM))?),
         };
-        if !variables.origin_secret.bytes().all(|b| matches!(b, b' '..=b'~')) {
+        if !secrets(&variables.origin_secret).flat_map(str::bytes).all(|b| matches!(b, b' '..=b'~')) {
             return Err(variable("origin_secret", "printable ASCII"));
         }
+        // Origins are sent only the first.
+        let origin_secret = secrets(&variables.origin_secret).next().unwrap_or_default().to_owned();
+        variables.origin_secret = origin_secret;
 
         let mut root = Section::parse(&variables.config)?;
         let store = StoreConfig::read(root.section("store")?, redis_url, read_url)?;

@@ -37,11 +37,13 @@ pub struct Delivered {
     pub failed: usize,
 }
 
-/// The key in `webhook_secret`.
-pub fn key(secret: &str) -> Result<Vec<u8>, config::Error> {
-    let key = BASE64_STANDARD.decode(secret.trim_start_matches("whsec_")).ok();
-    key.filter(|key| key.len() >= 16)
-        .ok_or_else(|| config::variable("webhook_secret", "whsec_ and the Base64 of 16 or more random bytes"))
+/// The keys in `webhook_secret`. Each signs, so a receiver can change to a new one at any time.
+pub fn keys(variable: &str) -> Result<Vec<Vec<u8>>, config::Error> {
+    let key = |secret: &str| BASE64_STANDARD.decode(secret.trim_start_matches("whsec_")).ok();
+    let keys = config::secrets(variable).map(|secret| key(secret).filter(|key| key.len() >= 16));
+    keys.collect::<Option<Vec<_>>>().filter(|keys| !keys.is_empty()).ok_or_else(|| {
+        config::variable("webhook_secret", "whsec_ and the Base64 of 16 or more random bytes, one key a line")
+    })
 }
 
 /// Tries the deliveries that are due, for a few seconds at most.
@@ -135,19 +137,21 @@ async fn attempt<H: Host>(
 }
 
 async fn send<H: Host>(store: &Store<H>, url: &Url, delivery: &Delivery) -> Result<(), String> {
-    let key = key(&store.config.variables.webhook_secret).map_err(|error| error.0)?;
     let timestamp = (time::now() / SECOND).to_string();
-    let mut mac = Hmac::<Sha256>::new_from_slice(&key).map_err(|error| error.to_string())?;
-    mac.update(format!("{}.{timestamp}.", delivery.id).as_bytes());
-    mac.update(&delivery.event);
-    let signature = BASE64_STANDARD.encode(mac.finalize().into_bytes());
+    let mut signatures = Vec::new();
+    for key in keys(&store.config.variables.webhook_secret).map_err(|error| error.0)? {
+        let mut mac = Hmac::<Sha256>::new_from_slice(&key).map_err(|error| error.to_string())?;
+        mac.update(format!("{}.{timestamp}.", delivery.id).as_bytes());
+        mac.update(&delivery.event);
+        signatures.push(format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes())));
+    }
 
     let request = url
         .request(Method::POST)
         .header("content-type", "application/json")
         .header("webhook-id", &delivery.id)
         .header("webhook-timestamp", timestamp)
-        .header("webhook-signature", format!("v1,{signature}"))
+        .header("webhook-signature", signatures.join(" "))
         .body(delivery.event.clone());
     match H::fetch(request.map_err(|error| error.to_string())?, store.config.events.webhook_timeout, None)
         .await

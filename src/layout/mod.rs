@@ -155,23 +155,30 @@ impl<'a> Planner<'a> {
 
     /// Ends a session whose hash is there, be it live or past its time.
     pub fn end(&self, session: &Session, reason: Reason) -> Plan {
+        self.end_by(session, reason, None)
+    }
+
+    /// As [`Self::end`], with the name of the operator who caused it.
+    pub fn end_by(&self, session: &Session, reason: Reason, operator: Option<&str>) -> Plan {
         let mut plan = self.begin(session, OnConflict::DropIntent).essential();
         let also: &[&str] = if reason == Reason::Idle { &[ACCESSED] } else { &[] };
         self.guard(&mut plan, session, also, None);
         self.end_hash(&mut plan, session, reason);
-        let record = Record::of(session);
+        let record = Record { operator: operator.map(str::to_owned), ..Record::of(session) };
         self.unindex(&mut plan, &session.id, record.index_name.as_deref(), session.idle_expiry());
         if session.is_adopted {
             let expired_at = session.expires(&self.config.session).filter(|_| reason.is_expiry());
-            self.record_reason(&mut plan, session, reason);
+            self.record_reason(&mut plan, session, reason, operator);
             self.end_record(&mut plan, &record, reason, expired_at.unwrap_or(self.now), session.interval == 0);
+        } else if matches!(reason, Reason::Revoked | Reason::Evicted) && session.interval != 0 {
+            self.end_unrecorded(&mut plan, &record, reason);
         }
         plan
     }
 
     /// As [`Self::end`], where the ledger may still list the session under an earlier user.
     pub fn end_with_record(&self, session: &Session, record: &Record, reason: Reason) -> Plan {
-        let mut plan = self.end(session, reason);
+        let mut plan = self.end_by(session, reason, record.operator.as_deref());
         if record.user != session.identity.user {
             plan.add(Phase::Finish, self.leave_user(record).into_iter().collect());
         }

@@ -12,7 +12,7 @@ use super::call::{self, SHORT_WAIT, encode, unavailable};
 use super::documents::{self, Age, Cached, Source};
 use super::issuer::{Issuer, endpoint};
 use super::jwt::{self, Fault, Verified};
-use super::secrets::{Keyring, client_secret};
+use super::secrets::{Keyring, client_secrets};
 use crate::config::Provider;
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
@@ -97,13 +97,32 @@ impl<'a, H: Host> Client<'a, H> {
         }
     }
 
-    /// Posts a form to one of the provider's endpoints, as its client.
+    /// Posts a form to one of the provider's endpoints, as its client. Many providers know only one secret at a time,
+    /// so during a rotation the next is tried where one is refused.
     pub(super) async fn post(&self, name: &str, parameters: &[(&str, &str)]) -> Result<Response<Value>, Problem> {
         let discovery = self.discovery().await?;
+        let mut secrets = client_secrets(&self.store.config.variables, &self.provider.name).peekable();
+        loop {
+            let answer = self.post_with(secrets.next(), &discovery, name, parameters).await?;
+            let is_refused = answer.status() == 401
+                || matches!(answer.body()["error"].as_str(), Some("invalid_client" | "unauthorized_client"));
+            if !is_refused || secrets.peek().is_none() {
+                return Ok(answer);
+            }
+        }
+    }
+
+    async fn post_with(
+        &self,
+        secret: Option<&str>,
+        discovery: &Value,
+        name: &str,
+        parameters: &[(&str, &str)],
+    ) -> Result<Response<Value>, Problem> {
         let id = self.provider.client_id.as_str();
         let methods = discovery["token_endpoint_auth_methods_supported"].as_array();
         let takes_basic = methods.is_none_or(|methods| methods.iter().any(|method| method == "client_secret_basic"));
-        let (basic, more) = match client_secret(&self.store.config.variables, &self.provider.name) {
+        let (basic, more) = match secret {
             Some(secret) if takes_basic => {
                 (Some(BASE64_STANDARD.encode(format!("{}:{}", encode(id), encode(secret)))), vec![])
             }
@@ -111,7 +130,7 @@ impl<'a, H: Host> Client<'a, H> {
             None => (None, vec![("client_id", id)]),
         };
         let body = call::form(&[parameters, &more].concat());
-        call::send::<H>(endpoint(&discovery, name)?, basic.map(|basic| format!("Basic {basic}")), Some(body)).await
+        call::send::<H>(endpoint(discovery, name)?, basic.map(|basic| format!("Basic {basic}")), Some(body)).await
     }
 
     /// The claims of a fresh token from this provider for one of these clients.

@@ -26,4 +26,4 @@ mod verdict;
 pub use self::attempt::{Attempt, Purpose};
 pub use self::client::Client;
 pub use self::login::Failure;
-pub use self::secrets::{Keyring, check_variables, client_secret};
+pub use self::secrets::{Keyring, check_variables, client_secrets};

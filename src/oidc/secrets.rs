@@ -56,9 +56,9 @@ fn lines(variables: &Variables) -> impl Iterator<Item = Option<(&str, &str)>> {
     lines.map(|line| line.split_once('=').map(|(name, secret)| (name.trim(), secret.trim())))
 }
 
-/// None for a public client.
-pub fn client_secret<'a>(variables: &'a Variables, provider: &str) -> Option<&'a str> {
-    lines(variables).flatten().find(|(name, _)| *name == provider).map(|(_, secret)| secret)
+/// The provider's secrets, in the order in which they are tried. A public client has none.
+pub fn client_secrets<'a>(variables: &'a Variables, provider: &'a str) -> impl Iterator<Item = &'a str> {
+    lines(variables).flatten().filter(move |(name, _)| *name == provider).map(|(_, secret)| secret)
 }
 
 /// Checks both, if there is a provider. A `[[bearer]]` needs no key, but uses one that is set.

@@ -35,8 +35,7 @@ use std::rc::Rc;
 use http::header::{ALLOW, MAX_FORWARDS};
 use http::{HeaderMap, Method, StatusCode};
 
-use self::client::Client;
-pub use self::client::Connection;
+pub use self::client::{Client, Connection};
 pub use self::handshake::Handshake;
 use self::signing::Signer;
 use self::visitor::Visitor;

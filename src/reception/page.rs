@@ -209,6 +209,7 @@ fn words(kind: Kind) -> (&'static str, &'static str, bool) {
         Kind::ProviderUnavailable => ("The login service is not available right now", "Try again in a moment.", true),
         Kind::NotFound => ("There is no such page", "Check the address.", false),
         Kind::BadRequest
+        | Kind::Forbidden
         | Kind::AmbiguousPath
         | Kind::MethodNotAllowed
         | Kind::LengthRequired

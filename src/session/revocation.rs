@@ -4,6 +4,8 @@
 //! No clock decides which is which. Each job has a higher number than the last, and that number becomes the ledger's
 //! *epoch*. The record of a new login takes the epoch of that moment, so only a later login can have the job's number.
 
+use sha2::{Digest, Sha256};
+
 use super::{Handle, Session};
 use crate::time::{MINUTE, Millis};
 
@@ -44,6 +46,11 @@ impl Target {
         }
     }
 
+    /// Names the logout of this target in the API.
+    pub fn id(&self) -> String {
+        id_of(self.text().as_bytes())
+    }
+
     /// The inverse of [`Self::text`].
     pub fn parse(text: &[u8]) -> Option<Self> {
         let (kind, rest) = str::from_utf8(text).ok()?.split_once(':')?;
@@ -76,6 +83,20 @@ impl Target {
     }
 }
 
+fn id_of(text: &[u8]) -> String {
+    hex::encode(&Sha256::digest(text)[..16])
+}
+
+/// Who has asked for a job.
+#[derive(Clone, PartialEq)]
+pub enum Author {
+    Operator(String),
+    /// An origin, a provider or the edge itself.
+    Other,
+    /// The job was read from its queue. If it is an operator's, it has a note that says so.
+    Unknown,
+}
+
 /// A revocation that has been filed, and that any edge can carry on.
 #[derive(Clone)]
 pub struct Job {
@@ -86,18 +107,30 @@ pub struct Job {
     pub number: i64,
     /// A search has been through all keys for it, and is looking again for sessions that changed their ids.
     pub is_repeated: bool,
+    pub author: Author,
 }
 
 impl Job {
     /// The job that follows `epoch`. The time in its number only helps if Redis has lost the epoch.
     pub fn new(target: Target, epoch: Option<i64>, now: Millis) -> Self {
         let number = (FIRST_NUMBER + now).max(epoch.unwrap_or(0).saturating_add(1));
-        Self { text: target.text().into_bytes(), target: Some(target), number, is_repeated: false }
+        Self {
+            text: target.text().into_bytes(),
+            target: Some(target),
+            number,
+            is_repeated: false,
+            author: Author::Other,
+        }
     }
 
     /// A job as its queue has it.
     pub fn stored(text: Vec<u8>, number: i64) -> Self {
-        Self { target: Target::parse(&text), text, number, is_repeated: false }
+        Self { target: Target::parse(&text), text, number, is_repeated: false, author: Author::Unknown }
+    }
+
+    /// As [`Target::id`].
+    pub fn id(&self) -> String {
+        id_of(&self.text)
     }
 
     /// None if the job does not mean this session. Otherwise the least epoch with which its login is spared.

@@ -64,6 +64,7 @@ pub async fn serve_admin(request: Request) -> Result<Response, ErrorCode> {
             origin_secret: variable("origin_secret").await?,
             signing_key: variable("signing_key").await?,
             admin_token: variable("admin_token").await?,
+            operator_tokens: variable("operator_tokens").await?,
             sweep_token: variable("sweep_token").await?,
             webhook_secret: variable("webhook_secret").await?,
             gateway_token: variable("gateway_token").await?,

@@ -11,7 +11,7 @@ use crate::layout::ledger::{Record, Snapshot};
 use crate::layout::operation::Command;
 use crate::redis::{Driver, Value};
 use crate::session::attribute::{self, Fields};
-use crate::session::{Handle, Reason, Session, SessionId, Unreadable};
+use crate::session::{Handle, Session, SessionId, Unreadable};
 use crate::{time, warn_once};
 
 /// How many changes of id are followed in one look-up.
@@ -179,8 +179,7 @@ impl<H: Driver> Store<H> {
                 }
             }
             if asked_for_reason {
-                let reason = replies.next().and_then(|reply| Reason::parse(reply.first()?.text()));
-                record.ending = reason.or(record.ending);
+                record.take_ending(replies.next().unwrap_or_default().first().map_or("", Value::text));
             }
         }
         Ok(entries)

@@ -1,6 +1,6 @@
 //! The deliveries that wait or were given up on: leasing them, listing them and sending them again.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Error;
 use crate::layout::ledger::Shard;
@@ -11,14 +11,27 @@ use crate::time::{self, Millis};
 
 /// How many deliveries one call to Redis moves, and about how many bytes.
 const STEP: (usize, usize) = (500, 1_000_000);
+/// Events can be large, so only so many are read whole at a time.
+const AT_ONCE: usize = 16;
 
 /// A delivery that waits, as `GET webhooks/pending` shows it.
 #[derive(Serialize)]
 pub struct Waiting {
     id: String,
+    #[serde(flatten)]
+    event: About,
     attempts: usize,
     error: Option<String>,
     next_attempt: Millis,
+}
+
+/// What a waiting event is about, without its attributes.
+#[derive(Default, Serialize, Deserialize)]
+struct About {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    handle: Option<String>,
+    user: Option<String>,
 }
 
 face! {
@@ -30,7 +43,6 @@ impl<H: Driver> Outbox<'_, H> {
     /// Claims deliveries that are due, up to a count and about a number of bytes, and tells whether more may
     /// be. Each is due again at `until`, should its holder die.
     pub async fn lease(&self, (count, bytes): (usize, usize), until: Millis) -> Result<(Vec<Delivery>, bool), Error> {
-        const AT_ONCE: usize = 16;
         let (now, mut deliveries, mut weight) = (time::now(), Vec::new(), 0);
         for shard in self.upkeep().shards_with_work(Schedule::Deliveries, now, 0).await? {
             let waiting = self.scheduled(Schedule::Deliveries(shard), now, 0, count - deliveries.len()).await?;
@@ -82,10 +94,13 @@ impl<H: Driver> Outbox<'_, H> {
             let mut found = self.waiting_in(shard, skip, room + 1).await?;
             let has_more = found.len() > room;
             found.truncate(room);
-            let replies = self.read(found.iter().map(|(id, _)| self.ledger().attempts(shard, id))).await?;
-            for ((id, next_attempt), reply) in found.into_iter().zip(replies) {
-                let (attempts, error) = read_attempts(reply.first().map_or("", Value::text));
-                page.push(Waiting { id, attempts, error: error.map(str::to_owned), next_attempt });
+            for some in found.chunks(AT_ONCE) {
+                let replies = self.read(some.iter().map(|(id, _)| self.ledger().delivery(shard, id))).await?;
+                for ((id, next_attempt), reply) in some.iter().cloned().zip(replies) {
+                    let event = serde_json::from_str(reply.first().map_or("", Value::text)).unwrap_or_default();
+                    let (attempts, error) = read_attempts(reply.get(1).map_or("", Value::text));
+                    page.push(Waiting { id, event, attempts, error: error.map(str::to_owned), next_attempt });
+                }
             }
             if has_more {
                 return Ok((page, Some((number, skip + room))));

@@ -9,11 +9,12 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 
 use super::lookup::Entry;
-use super::{Error, Summary};
+use super::{Error, KeyCursor, Summary, SyncOptions};
+use crate::args;
 use crate::layout::operation::Command;
 use crate::redis::{Driver, Value};
 use crate::session::{Handle, Reason, Session, SessionId, encoding};
-use crate::{args, time};
+use crate::time::{self, Millis};
 
 /// How many sessions one step looks at.
 pub(super) const STEP: usize = 200;
@@ -28,7 +29,48 @@ face! {
     Users, users
 }
 
+/// One step of a search of all keys for a user's sessions.
+#[derive(Default)]
+pub struct SearchStep {
+    /// The sessions that it added to the user's list.
+    pub found: usize,
+    /// The sessions that it looked at.
+    pub searched: usize,
+    /// The logins among them whose user has no name that the edge can find.
+    pub unnamed: usize,
+    /// None at the end.
+    pub next: Option<KeyCursor>,
+}
+
 impl<H: Driver> Users<'_, H> {
+    /// Searches all keys until `deadline`, and enters in the ledger those of the user's sessions that it lacks.
+    pub async fn search(&self, user: &str, cursor: KeyCursor, deadline: Millis) -> Result<SearchStep, Error> {
+        let mut step = SearchStep { next: Some(cursor), ..SearchStep::default() };
+        while let Some(cursor) = step.next.take() {
+            let (keys, next) = self.servers().scan_step(&self.keys.hash_pattern(), cursor).await?;
+            let ids: Vec<_> = keys.iter().filter_map(|key| self.keys.id_in_hash(key)).collect();
+            let summaries = self.summaries(&ids).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+            let mut live: Vec<_> = summaries.into_iter().flatten().filter(|summary| self.is_live(summary)).collect();
+            step.searched += ids.len();
+            step.unnamed += live.iter().filter(|summary| summary.identity.is_nameless()).count();
+            live.retain(|summary| summary.identity.user.as_deref() == Some(user));
+            let handles: Vec<_> = live.iter().map(|summary| summary.handle.clone()).collect();
+            let recorded: BTreeSet<_> = self.records(&handles).await?.into_iter().map(|record| record.handle).collect();
+            live.retain(|summary| !(summary.is_tracked() && recorded.contains(&summary.handle)));
+            step.found += self.track_quietly(&live).await?.len();
+            step.next = next;
+            if time::now() >= deadline {
+                break;
+            }
+        }
+        Ok(step)
+    }
+
+    /// The user whom the ledger has for this handle.
+    pub async fn owner_of(&self, handle: &Handle) -> Result<Option<String>, Error> {
+        Ok(self.records(std::slice::from_ref(handle)).await?.pop().and_then(|record| record.user))
+    }
+
     /// Everyone's handles from the newest down, starting after `cursor`. Some may be of sessions that have ended.
     pub async fn all_handles(&self, cursor: Option<&str>, count: usize) -> Result<Vec<Handle>, Error> {
         self.handles(cursor, count).await
@@ -117,15 +159,25 @@ impl<H: Driver> Users<'_, H> {
         let summaries = self.summaries(&ids).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         let live = summaries.into_iter().flatten().filter(|summary| self.is_live(summary));
         let (mut tracked, untracked): (Vec<_>, Vec<_>) = live.partition(|summary| summary.is_tracked());
-        let sessions = self.sessions();
-        for summaries in untracked.chunks(AT_ONCE) {
-            let loads = summaries.iter().map(|summary| sessions.load(std::slice::from_ref(&summary.id), None));
-            for loaded in join_all(loads).await {
-                tracked.extend(loaded?.map(Summary));
-            }
-        }
+        tracked.extend(self.track_quietly(&untracked).await?);
         let unnamed = tracked.iter().filter(|summary| summary.identity.user.is_none());
         Ok(unnamed.map(|summary| summary.handle.clone()).collect())
+    }
+
+    /// Enters these sessions in the ledger, and ends none. Gives those that still live.
+    async fn track_quietly(&self, summaries: &[Summary]) -> Result<Vec<Summary>, Error> {
+        let (face, options) = (self.sessions(), SyncOptions { is_look: true, ..SyncOptions::default() });
+        let track = async |summary: &Summary| match face.peek(std::slice::from_ref(&summary.id)).await? {
+            Some(session) => Box::pin(face.sync(session, &options)).await,
+            None => Ok(None),
+        };
+        let mut tracked = Vec::new();
+        for summaries in summaries.chunks(AT_ONCE) {
+            for outcome in join_all(summaries.iter().map(track)).await {
+                tracked.extend(outcome?.map(Summary));
+            }
+        }
+        Ok(tracked)
     }
 
     /// Applies `max_per_user` after this session's login. A failure is only logged.
@@ -163,7 +215,7 @@ impl<H: Driver> Users<'_, H> {
         });
         let surplus = sessions.split_off(limit.min(sessions.len()));
         let had_surplus = !surplus.is_empty();
-        let step = self.revocations().end_all(surplus, Reason::Evicted).await?;
+        let step = self.revocations().end_all(surplus, Reason::Evicted, None).await?;
         Ok(!step.was_outrun && (is_all || !had_surplus))
     }
 

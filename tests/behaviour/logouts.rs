@@ -8,7 +8,7 @@ use crate::stored::logged_in_by_spring;
 use crate::{age, encoding};
 
 /// A login that Spring made and indexed, and that has never passed the edge.
-fn unseen(rig: &Rig, id: &str, user: &str) -> Browser {
+pub fn unseen(rig: &Rig, id: &str, user: &str) -> Browser {
     let browser = logged_in_by_spring(rig, id, user, &["ROLE_USER"]);
     let index = match rig.layout {
         "reactive-indexed" => "sessions:index:",
@@ -143,7 +143,7 @@ fn logins_with_no_name_are_counted_and_end_once_the_edge_is_told_where_it_is() {
     assert_eq!([&reply["revoked"], &reply["unnamed"]], [0, 1]);
     assert!(reply["advice"].as_str().unwrap().contains("store.principal_field") && lives(&rig, "nameless"));
     assert!(
-        rig.admin("GET", "doctor").to_string().contains("1 sampled logins have no name: set store.principal_field")
+        rig.admin("GET", "doctor").to_string().contains("1 sampled login has no name: set store.principal_field")
     );
     await_jobs(&rig);
 

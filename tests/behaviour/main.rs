@@ -24,6 +24,7 @@ mod lifetime;
 mod links;
 mod logouts;
 mod omissions;
+mod operators;
 mod origins;
 mod pages;
 mod races;

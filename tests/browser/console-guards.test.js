@@ -39,7 +39,7 @@ test("a script on an application's page gains nothing from an operator's visit",
 
   // The worst case: the application's script opened the window in which the operator then works.
   const [operator] = await Promise.all([page.waitForEvent("popup"), page.evaluate((url) => void (window.opened = open(url)), app.consoleUrl)]);
-  await operator.getByLabel("Admin token").waitFor();
+  await operator.getByLabel("Your token").waitFor();
   const requests = [];
   operator.on("request", (request) => requests.push(request));
   await unlock(operator, app.stack.adminToken);
@@ -74,5 +74,5 @@ test("an application's page can't frame the console", async (t) => {
   const refusal = page.waitForEvent("console", (message) => message.text().includes("frame-ancestors"));
   await page.setContent(`<iframe src="${app.consoleUrl}"></iframe>`);
   await refusal;
-  assert.equal(await page.frameLocator("iframe").getByLabel("Admin token").count(), 0);
+  assert.equal(await page.frameLocator("iframe").getByLabel("Your token").count(), 0);
 });

@@ -10,7 +10,7 @@ test("it refreshes by itself, follows a name, and logs everyone out once that is
   const page = await app.openConsole(PHONE);
   const cookies = [await app.session(login("Carol")), await app.session(login("dave"))];
   await until("the refresh", async () => (await column(page, "User")).length === 2 && (await figure(page, "Live sessions")) === "2");
-  await search(page, "Carol ");
+  await search(page, "Carol");
   assert.deepEqual(await column(page, "User"), ["Carol"]);
   await openTab(page, "Events");
   await press(button(page, "dave").first());
@@ -22,8 +22,8 @@ test("it refreshes by itself, follows a name, and logs everyone out once that is
   assert.deepEqual(await Promise.all(cookies.map(app.isLive)), [true, true]);
   await assertFits(page);
   await screenshot(page, "console-everyone");
-  await button(page, "Log out").click();
-  await page.getByText("Revoked 2 sessions of all users.").waitFor();
+  await page.getByLabel("to go on").press("Enter");
+  await page.locator(".success").getByText("Revoked 2 sessions of all users.").waitFor();
   assert.deepEqual(await Promise.all(cookies.map(app.isLive)), [false, false]);
 });
 
@@ -56,10 +56,12 @@ test("a failing webhook shows from its first failure, and can be sent again and 
   await until("the failure", async () => (await figure(page, "Failing webhooks")) === "1");
   await openTab(page, "Webhooks");
   assert.deepEqual([await column(page, "Last failure"), await column(page, "Next attempt")], [["the receiver answered 500, after 1 attempt"], ["in 60 min"]]);
+  assert.deepEqual([await column(page, "Of"), await column(page, "For")], [["created"], ["anonymous"]]);
   await screenshot(page, "console-webhooks");
   await button(page, "Send all again now").click();
   await button(page, "Send").click();
   await until("the second failure", async () => (await column(page, "Cause"))[0] === "the receiver answered 500, after 2 attempts");
+  await page.locator(".error").getByText("Sent 1 event again. Given up on: 1.").waitFor();
   await button(page, "Clear").click();
   await button(page, "Forget them").click();
   await page.getByText("No delivery has been given up on.").waitFor();

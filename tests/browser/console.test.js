@@ -14,7 +14,7 @@ test("only the right token unlocks it, and Lock forgets all", async (t) => {
   await app.session(login("alice"));
   const page = await newPage(t);
   await page.goto(app.consoleUrl);
-  await page.getByLabel("Admin token").fill("not the token 🦀");
+  await page.getByLabel("Your token").fill("not the token 🦀");
   await button(page, "Unlock").click();
   await page.getByText("The edge refused this token.").waitFor();
   assert.ok(await page.getByRole("tablist").isHidden());
@@ -23,7 +23,7 @@ test("only the right token unlocks it, and Lock forgets all", async (t) => {
   await unlock(page, app.stack.adminToken);
   assert.deepEqual(await column(page, "User"), ["alice"]);
   await Promise.all([page.waitForEvent("load"), button(page, "Lock").click()]);
-  assert.equal(await page.getByLabel("Admin token").inputValue(), "");
+  assert.equal(await page.getByLabel("Your token").inputValue(), "");
   assert.ok(!(await page.content()).includes("alice"));
 });
 
@@ -31,7 +31,7 @@ test("an empty store says so in every list", async (t) => {
   const page = await (await startApp(t)).openConsole();
   assert.equal(await figure(page, "Live sessions"), "0");
   assert.ok(await page.getByText("No logins or endings in this time.").isVisible());
-  for (const [tab, words] of [["Events", /No events yet/], ["Webhooks", /No delivery/], ["Sessions", /No live sessions/]]) {
+  for (const [tab, words] of [["Events", /No events yet/], ["Webhooks", /No delivery/], ["Sessions", /no live session/]]) {
     await openTab(page, tab);
     assert.match(await page.getByRole("tabpanel").innerText(), words);
   }
@@ -299,7 +299,7 @@ test("the keyboard alone reaches every feature", async (t) => {
   await page.getByText("Revoked 21 sessions of alice.").waitFor();
   await tabTo(button(page, "Lock"), "Shift+Tab");
   await page.keyboard.press("Enter");
-  await page.getByLabel("Admin token").waitFor();
+  await page.getByLabel("Your token").waitFor();
 });
 
 test("every view fits a phone, in light and dark", async (t) => {

@@ -34,7 +34,7 @@ fn the_edges_own_sessions_prove_nothing() {
         let finding = complaints(rig)["sessions"].take();
         assert!(
             finding["status"] == "error"
-                && finding["toml"].as_str().unwrap().starts_with("namespace = \"spring:session\"\n"),
+                && finding["toml"].as_str().unwrap().starts_with("store.namespace = \"spring:session\"\n"),
             "{finding}"
         );
         assert!(!finding.to_string().contains("from-spring"));
@@ -52,9 +52,10 @@ fn it_says_which_lines_to_change_and_asks_what_redis_cannot_tell() {
         ),
         (
             "store.timeout = 20\n\nstore.layout = 'indexed'",
-            "change layout on line 3 to \"plain\"",
-            "layout = \"plain\"\n",
+            "change store.layout on line 3 to \"plain\"",
+            "store.layout = \"plain\"\n",
         ),
+        ("store = { timeout = 20 }", "add layout = \"plain\" to the store settings", "layout = \"plain\""),
     ];
     for (config, steps, toml) in cases {
         let rig = Setup::new("").variable("config", config).without_reaper().start();
@@ -94,4 +95,42 @@ fn it_finds_a_clock_that_is_off() {
     assert_eq!(complaints(&rig).get("clock"), None);
     relay.answer_next("TIME", Some("*2\r\n$10\r\n1000000000\r\n$1\r\n0\r\n"));
     assert!(complaints(&rig)["clock"]["message"].as_str().unwrap().contains("ms from the edge's"));
+}
+
+#[test]
+fn one_session_of_springs_is_found_among_any_number_of_other_keys() {
+    let rig = Setup::new("").form("plain", "json").on(&Arc::new(Redis::single(""))).without_reaper().start();
+    let own = rig.key(&format!("sessions:{}", rig.logged_in("pat").id()));
+    let fill = "for i = 1, 1000 do redis.call('COPY', KEYS[1], KEYS[1] .. i) end \
+        for i = 1, 400000 do redis.call('SET', 'other' .. i, '') end";
+    springs_session(&rig, "spring:session", 1800);
+    rig.redis.node().run::<()>("EVAL", (fill, 1, own));
+    let complaints = complaints(&rig);
+    let found = complaints["sessions"]["message"].as_str().unwrap_or_default();
+    // A busy machine may not get through all keys, and then the doctor must say so.
+    let is_found = found.starts_with("1 sampled session that Spring wrote has") && found.contains("encoding");
+    assert!(is_found || complaints["search"]["message"].as_str().unwrap().contains("stopped"), "{complaints}");
+}
+
+#[test]
+fn what_it_cannot_tell_is_not_fine() {
+    let rig = Setup::new("").on(&Arc::new(Redis::single(""))).without_reaper().start();
+    rig.logged_in("pat");
+    for field in ["creationTime", "lastAccessedTime", "maxInactiveInterval"] {
+        rig.put("in-kryo", field, b"\x09\x80\xff");
+    }
+    assert!(complaints(&rig)["search"]["message"].as_str().unwrap().starts_with("1 session is in no encoding"));
+    (0..12).for_each(|number| springs_session(&rig, &format!("app{number}"), 1800));
+    assert!(rig.admin("GET", "doctor").to_string().contains("more than ten namespaces"));
+    rig.redis.node().exec("ACL SETUSER default -info");
+    assert!(complaints(&rig)["redis"]["message"].as_str().unwrap().contains("does not tell"));
+}
+
+#[test]
+fn a_logout_of_everyone_names_the_namespaces_that_it_did_not_touch() {
+    let rig = Setup::new("").namespace("wrong").on(&Arc::new(Redis::single(""))).without_reaper().start();
+    let _own = [rig.logged_in("pat"), rig.browser_with(json!({"set": {"a": 1}}))];
+    springs_session(&rig, "spring:session", 1800);
+    let reply = json!({"revoked": 1, "finished": true, "other_namespaces": ["spring:session"]});
+    assert_eq!(rig.admin("POST", "revoke-all"), reply);
 }

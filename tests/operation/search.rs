@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use edge_session::codec::{Encoding, security};
-use edge_support::{Redis, Rig, Setup, now};
+use edge_support::{Redis, Request, Rig, Setup, eventually, now};
 use serde_json::json;
 
 use crate::await_jobs;
@@ -68,4 +68,40 @@ fn one_pass_is_enough_if_only_the_edge_changes_ids() {
     });
     let scans = rig.redis.node().calls("scan");
     assert!(rig.hash("unseen").is_empty() && (40..80).contains(&scans), "{scans}");
+}
+
+#[test]
+fn a_logout_that_outlasts_its_call_shows_its_progress_and_keeps_its_operator() {
+    let redis = Arc::new(Redis::single(""));
+    let setup = Setup::new("").form("plain", "jdk").on(&redis).without_reaper();
+    let rig = setup.variable("operator_tokens", "ada admin adas-own-s3cret-token").start();
+    let known = rig.logged_in("ann").handle();
+    (0..30).for_each(|n| logged_in_by_spring(&rig, &n.to_string(), "bob"));
+    // The call files its job, and can then search no keys.
+    redis.node().exec("ACL SETUSER default -scan");
+    let request = Request::post("/.edge-session/revoke-all").header("authorization", "Bearer adas-own-s3cret-token");
+    let cut_short = rig.edge.line_about(&request.send(rig.edge.port), "log-out-everyone");
+    assert_eq!(cut_short["result"], "store-unavailable");
+    redis.node().exec("ACL SETUSER default +scan");
+
+    let logout = rig.admin("GET", "logouts")["logouts"][0].take();
+    assert_eq!(json!([logout["operator"], logout["user"], logout["revoked"]]), json!(["ada", null, 0]));
+    let finding = || {
+        let findings = rig.admin("GET", "doctor")["findings"].take();
+        findings.as_array().unwrap().iter().find(|finding| finding["check"] == "logouts").map(|it| it["status"].clone())
+    };
+    assert!(finding().is_some_and(|status| status != "ok"));
+    let id = logout["id"].as_str().unwrap();
+    redis.run::<()>("HSET", (rig.key(&format!("{{edge}}:logout:{id}")), "began", now() - 60_000));
+    let shown = || rig.admin("GET", &format!("logouts/{id}"));
+    assert_eq!((shown()["state"].take(), finding()), (json!("stalled"), Some(json!("error"))));
+
+    let other = rig.another_edge();
+    eventually("another edge has finished it", || other.admin("POST", "sweep", "").ok().json()["finished"] == true);
+    assert_eq!((json!([shown()["state"], shown()["revoked"]]), finding()), (json!(["finished", 31]), None));
+    other.process.await_output("logout-finished");
+    let end = other.log_lines().into_iter().find(|line| line["type"] == "logout-finished").unwrap();
+    assert_eq!(json!([end["operator"], end["logout"], end["revoked"]]), json!(["ada", id, 31]));
+    assert_eq!(rig.events().iter().filter(|event| event["operator"] == "ada").count(), 31);
+    assert_eq!(rig.history(&known), ["created", "login", "deleted/revoked"]);
 }

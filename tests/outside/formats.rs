@@ -38,10 +38,14 @@ fn the_standard_webhooks_verifier_accepts_a_delivery() {
         sender.send(call.request.clone()).ok()?;
         call.answer(200, b"", "")
     });
-    let rig = Rig::new(&format!("events.webhook = '{}'", receiver.url()));
+    let next = "whsec_dGhlIG5leHQgd2ViaG9vayBrZXkgb2YgdGhlIHRlc3Rz";
+    let setup = Setup::new(&format!("events.webhook = '{}'", receiver.url()));
+    let rig = setup.variable("webhook_secret", &format!("{WEBHOOK_SECRET}\r\n{next}")).start();
     rig.browser_with(json!({"set": {"note": "Zoë 😀"}}));
     let mut request = rig.with_sweeps("a delivery comes", || received.try_recv().ok());
-    assert_eq!(judge("webhook", json!({"secret": WEBHOOK_SECRET, "request": request})).unwrap(), rig.events()[0]);
+    for secret in [WEBHOOK_SECRET, next] {
+        assert_eq!(judge("webhook", json!({"secret": secret, "request": request})).unwrap(), rig.events()[0]);
+    }
     request.body.push(' ');
     assert!(
         judge("webhook", json!({"secret": WEBHOOK_SECRET, "request": request}))
@@ -117,11 +121,15 @@ fn every_operation_answers_as_the_openapi_document_says() {
     let calls = "GET /health,GET /ready,GET /jwks.json,GET /console,GET /sweep,POST /sweep,GET /sessions,\
         GET /users/{user}/sessions,GET /sessions/{handle},PATCH /sessions/{handle},DELETE /sessions/{handle},\
         GET /sessions/{handle},DELETE /users/{user}/sessions,GET /events,GET /webhooks/failed,GET /stats,GET /metrics,\
-        GET /doctor,GET /openapi.json,GET /webhooks/pending,POST /webhooks/retry,DELETE /webhooks/failed,GET /me,\
+        GET /operator,GET /logouts,GET /users/{user}/search,GET /logouts/{id},GET /doctor,GET /openapi.json,GET /webhooks/pending,POST /webhooks/retry,DELETE /webhooks/failed,GET /me,\
         GET /logout,POST /logout,POST /revoke-all";
+    rig.admin("DELETE", "users/nobody/sessions");
+    let logout = rig.keys("{edge}:logout:*").remove(0).replace("{edge}:logout:", "");
+    let envoys = Request::get("/.edge-session/check/envoy/path").header("x-forwarded-proto", "http");
+    let envoys = envoys.header("edge-session-gateway", GATEWAY_TOKEN).send(rig.edge.port);
     let call = |line: &str| {
         let (method, template) = line.split_once(' ').unwrap();
-        let route = template[1..].replace("{user}", "ann").replace("{handle}", &handle);
+        let route = template[1..].replace("{user}", "ann").replace("{handle}", &handle).replace("{id}", &logout);
         json!([
             method,
             template,
@@ -139,7 +147,8 @@ fn every_operation_answers_as_the_openapi_document_says() {
     let linked = json!(["GET", "/session", linked.send(rig.edge.port).ok()]);
     let mut input =
         json!({"calls": calls.split(',').map(call).collect::<Value>(), "document": rig.admin("GET", "openapi.json")});
-    input["calls"].as_array_mut().unwrap().extend(calls_of_a_sign_on().into_iter().chain(checks).chain([linked]));
+    let others = [linked, json!(["GET", "/check/envoy/{path}", envoys])];
+    input["calls"].as_array_mut().unwrap().extend(calls_of_a_sign_on().into_iter().chain(checks).chain(others));
     assert_eq!(judge("replies", input.clone()).unwrap(), json!([]));
     input["calls"][0][2]["body"] = r#"{"state":"ok"}"#.into();
     assert!(judge("replies", input).is_err());

@@ -76,3 +76,27 @@ fn refusals_are_logged_at_a_bounded_rate_and_each_is_counted() {
     assert!(logged < sent);
     assert_eq!(metric(&rig.edge, r#"refusals_total{problem="login-required"}"#), Some(sent as f64));
 }
+
+#[test]
+fn what_an_operator_did_is_logged_also_when_other_lines_are_dropped() {
+    let rig = rig(LOGS_REFUSALS, &[]);
+    let (edge, pipe) = with_full_log(&rig);
+    let user = "a-name-that-makes-the-line-longer-than-any-room-that-is-left-".repeat(10);
+    (0..150).for_each(|_| drop(edge.admin("DELETE", &format!("users/{user}/sessions"), "").ok()));
+    edge.admin("POST", "revoke-all", "").ok();
+    let lines = BufReader::new(pipe).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    let before = lines.take_while(|line| line["type"] != "log-out-everyone");
+    assert_eq!(before.filter(|line| line["type"] == "log-out-user").count(), 150);
+}
+
+#[test]
+fn wrong_tokens_are_logged_at_a_bounded_rate() {
+    let rig = rig("", &[]);
+    let (mut client, mut sent) = (Wire::connect(rig.edge.port).unwrap(), 0);
+    eventually("lines are left out", || {
+        (0..200).for_each(|_| assert_eq!(ask(&mut client, "/.edge-session/sessions"), 401));
+        sent += 200;
+        rig.edge.log_lines().iter().any(|line| line["type"] == "unauthorized" && line["suppressed"].is_u64())
+    });
+    assert!(rig.edge.log_lines().len() < sent);
+}

@@ -16,6 +16,7 @@ mod reaper;
 mod rechecks;
 mod reload;
 mod replicas;
+mod rotation;
 mod sockets;
 mod tls;
 

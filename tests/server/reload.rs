@@ -207,7 +207,7 @@ fn a_reload_closes_only_the_sockets_that_it_would_refuse() {
 }
 
 /// Stops the load also when an assertion fails.
-struct SetOnDrop<'a>(&'a AtomicBool);
+pub struct SetOnDrop<'a>(pub &'a AtomicBool);
 
 impl Drop for SetOnDrop<'_> {
     fn drop(&mut self) {

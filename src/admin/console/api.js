@@ -3,7 +3,9 @@
 
 const api = (() => {
   const TIMEOUT = 30_000;
+  const REACHES = ["metrics", "read", "admin"];
   let authorization = "";
+  let reach = "";
   /** How far the edge's clock is ahead of this browser's, which may be wrong. */
   let skew = 0;
 
@@ -21,11 +23,21 @@ const api = (() => {
   return {
     now: () => Date.now() + skew,
 
-    /** @param {string} token */
-    useToken(token) {
+    /**
+     * Uses the token from now on, and gives its owner. That needs no Redis, so the doctor can be reached while it is down.
+     * @param {string} token
+     * @returns {Promise<Operator>}
+     */
+    async unlock(token) {
       // A header takes one character for each byte.
       authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
+      const operator = await this.call("operator");
+      reach = operator.reach;
+      return operator;
     },
+
+    /** @param {string} needed a reach */
+    may: (needed) => REACHES.indexOf(reach) >= REACHES.indexOf(needed),
 
     /**
      * @param {string} path relative to the console
@@ -46,10 +58,10 @@ const api = (() => {
     },
 
     /** @param {string} user */
-    sessionsOf(user) {
+    pathOf(user) {
       // A browser resolves these however they are escaped, and the request would go to another route.
       if (user === "." || user === "..") throw new Error("A browser can't put this name in a URL. Use the API.");
-      return `users/${encodeURIComponent(user)}/sessions`;
+      return `users/${encodeURIComponent(user)}`;
     },
   };
 })();

@@ -8,6 +8,11 @@ const confirmAction = (() => {
   const typed = byId("confirm-typed", HTMLInputElement);
   const late = byId("late-failures", HTMLElement);
   let latest = 0;
+  typed.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    yes.click();
+  });
   byId("confirm-no", HTMLButtonElement).addEventListener("click", () => dialog.close());
 
   /**

@@ -28,7 +28,7 @@ const showSession = (() => {
 
   /**
    * @param {string} handle
-   * @param {() => void} onRevoked
+   * @param {(reply: Revoked | null) => void} onRevoked with a reply if the search for it goes on
    */
   return function show(handle, onRevoked) {
     const path = `sessions/${encodeURIComponent(handle)}`;
@@ -36,17 +36,14 @@ const showSession = (() => {
     /** @param {Summary & Attributes} session */
     function render(session) {
       const text = ["Session ", shortHandle(handle), " (", userName(session.user), ") ends at once, and its data is lost."];
-      const revokeNow = async () => {
-        const reply = await api.call(path, "DELETE");
-        if (reply) throw new Error("Redis may have evicted its record. The sweep is still searching for it.");
-      };
+      const revokeNow = () => api.call(path, "DELETE");
       const ask = () =>
-        confirmAction({ title: "Revoke this session?", text, label: "Revoke" }, revokeNow, () => {
+        confirmAction({ title: "Revoke this session?", text, label: "Revoke" }, revokeNow, (reply) => {
           dialog.close();
-          onRevoked();
+          onRevoked(reply);
         });
       const revoke = element("div", { class: "row end" }, button("Revoke session", ask, { class: "danger" }));
-      return [describe(session), element("h3", {}, "Attributes"), attributeList(session), revoke];
+      return [describe(session), element("h3", {}, "Attributes"), attributeList(session), api.may("admin") ? revoke : ""];
     }
 
     body.replaceChildren();

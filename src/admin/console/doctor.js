@@ -27,8 +27,9 @@ const refreshDoctor = (() => {
   function render({ findings }) {
     const [errors, warnings] = ORDER.map((status) => findings.filter((finding) => finding.status === status).length);
     const verdict = errors + warnings ? `${plural(errors, "error")} and ${plural(warnings, "warning")}` : "Every check passed";
+    const time = element("p", { class: "quiet" }, `Checked at ${new Date(api.now()).toLocaleTimeString()}. Refresh to check again.`);
     findings.sort((a, b) => ORDER.indexOf(a.status) - ORDER.indexOf(b.status));
-    return [element("h2", {}, verdict), element("ul", { class: "findings" }, ...findings.map(item))];
+    return [element("h2", {}, verdict), time, element("ul", { class: "findings" }, ...findings.map(item))];
   }
 
   return () => fill(() => api.call("doctor"), render);

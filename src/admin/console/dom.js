@@ -1,5 +1,5 @@
 // Builds elements. A string always becomes a text node, so no value is ever read as markup.
-/* exported byId, element, button, table, messageOf */
+/* exported byId, element, button, table, messageOf, pause */
 
 /**
  * @template {HTMLElement} T
@@ -41,12 +41,13 @@ function button(label, action, attributes = {}) {
  * @template T
  * @param {T[]} items
  * @param {Record<string, (item: T) => Child>} columns
+ * @param {(item: T) => string} keyOf tells a row from the others, also after a refresh
  */
-function table(items, columns) {
+function table(items, columns, keyOf) {
   const headings = Object.keys(columns).map((name) => element("th", { scope: "col" }, name));
   const rows = items.map((item) => {
     const cells = Object.entries(columns).map(([name, cell]) => element("td", { "data-label": name }, cell(item)));
-    return element("tr", {}, ...cells);
+    return element("tr", { "data-key": keyOf(item) }, ...cells);
   });
   return element("table", {}, element("thead", {}, element("tr", {}, ...headings)), element("tbody", {}, ...rows));
 }
@@ -54,4 +55,9 @@ function table(items, columns) {
 /** @param {unknown} error */
 function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
+}
+
+/** @param {number} length in milliseconds */
+function pause(length) {
+  return new Promise((resolve) => setTimeout(resolve, length));
 }

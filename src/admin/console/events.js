@@ -2,8 +2,8 @@
 /* exported refreshEvents */
 
 /** @param {SessionEvent} event */
-function eventKind({ type, reason }) {
-  return element("span", { class: "time" }, badge(type), reason ? ` ${reason}` : "");
+function eventKind({ type, reason, operator }) {
+  return element("span", { class: "time" }, badge(type), reason ? ` ${reason}` : "", operator ? ` by ${operator}` : "");
 }
 
 /** @param {SessionEvent} event */
@@ -17,6 +17,7 @@ const refreshEvents = pagedList(byId("events", HTMLElement), {
   path: () => "events",
   member: "events",
   empty: () => "No events yet.",
+  keyOf: (/** @type {SessionEvent} */ event) => event.id,
   /** @type {Record<string, (event: SessionEvent) => Child>} */
   columns: {
     When: (event) => relativeTime(event.at),

@@ -1,5 +1,5 @@
 // How values are shown.
-/* exported MINUTE, duration, relativeTime, plural, userName, userLink, shortHandle, badge, facts, attributeList */
+/* exported MINUTE, duration, relativeTime, plural, userName, toned, userLink, shortHandle, badge, facts, attributeList */
 
 const MINUTE = 60_000;
 
@@ -28,7 +28,24 @@ function plural(count, noun) {
 
 /** @param {string | null} user */
 function userName(user) {
-  return user === null ? element("i", { class: "quiet" }, "anonymous") : element("bdi", {}, user);
+  return user === null ? element("i", { class: "quiet" }, "anonymous") : exactName(user);
+}
+
+/**
+ * In quotation marks if it starts or ends with a space, which would else not be seen.
+ * @param {string} user
+ */
+function exactName(user) {
+  return element("bdi", {}, user === user.trim() ? user : `“${user}”`);
+}
+
+/**
+ * An outcome in its colour. Only what has finished, and is known to have worked, is a `success`.
+ * @param {"success" | "warning" | "error"} tone
+ * @param {Child[]} words
+ */
+function toned(tone, ...words) {
+  return element("span", { class: tone }, ...words);
 }
 
 /**

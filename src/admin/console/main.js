@@ -37,10 +37,9 @@
     event.preventDefault();
     const failure = byId("gate-error", HTMLElement);
     failure.textContent = "";
-    api.useToken(token.value.trim());
+    let operator;
     try {
-      // This route needs the token but not Redis, so the doctor can be reached while Redis is down.
-      await api.call("openapi.json");
+      operator = await api.unlock(token.value.trim());
     } catch (error) {
       failure.textContent = messageOf(error);
       token.select();
@@ -48,9 +47,14 @@
     }
     token.value = "";
     gate.remove();
+    byId("operator", HTMLElement).replaceChildren(element("b", {}, operator.name), " ", badge(operator.reach));
+    for (const part of document.querySelectorAll("[data-needs]")) {
+      if (!api.may(part.getAttribute("data-needs") ?? "")) part.remove();
+    }
+    byId("counts-only", HTMLElement).hidden = api.may("read");
     for (const id of ["tools", "workspace"]) byId(id, HTMLElement).hidden = false;
     refreshOverview();
-    select(0);
+    if (api.may("read")) select(0);
     setInterval(refreshQuietly, REFRESH_EVERY);
   });
 
@@ -59,15 +63,16 @@
     quiet.isOn = true;
     refreshOverview();
     // The doctor scans Redis, so it runs only when asked.
-    if (tabs[current].refresh !== refreshDoctor) tabs[current].refresh();
+    if (api.may("read") && tabs[current].refresh !== refreshDoctor) tabs[current].refresh();
     quiet.isOn = false;
   }
 
+  document.addEventListener("sessions-ended", refreshQuietly);
   document.addEventListener("choose-user", () => select(0));
 
   byId("refresh", HTMLButtonElement).addEventListener("click", () => {
     refreshOverview();
-    tabs[current].refresh();
+    if (api.may("read")) tabs[current].refresh();
   });
   // A new document is the one sure way to forget the token and all that it showed.
   byId("lock", HTMLButtonElement).addEventListener("click", () => location.reload());

@@ -30,12 +30,15 @@ const refreshOverview = (() => {
     const cause = stats.webhook_error ? `: ${stats.webhook_error}` : "";
     const deliveries = [`${stats.webhooks_pending.toLocaleString()} waiting, ${stats.webhooks_failed.toLocaleString()} given up on`, dropped, cause];
     const tiles = [
-      tile("Live sessions", stats.live, [`${created.toLocaleString()} created in all`]),
+      tile("Live sessions", stats.live, [`of ${created.toLocaleString()} that the edge has seen`]),
       tile("Logins in all", login, [`and ${plural(deleted + expired, "ending")}`]),
       tile("Overdue", stats.overdue, swept),
       tile("Failing webhooks", failing, deliveries, failing > 0 || dropped !== ""),
     ];
-    if (stats.revocations_pending) tiles.push(tile("Unfinished logouts", stats.revocations_pending, ["the sweep carries them on"], true));
+    if (stats.revocations_pending) {
+      tiles.push(tile("Unfinished logouts", stats.revocations_pending, ["some of their sessions still work"], true));
+      if (api.may("read")) logouts.followUnfinished().catch(() => {});
+    }
     return [element("dl", { class: "tiles" }, ...tiles)];
   }
 

@@ -7,14 +7,31 @@ const PAGE_SIZE = 20;
 const quiet = { isOn: false };
 
 /**
- * Whether new content would take away the focus, a selection or something that was unfolded.
+ * Whether new content would take away a selection or something that was unfolded. The page then says that it waits.
  * @param {HTMLElement} root
  */
-function isInUse(root) {
+function pausesFor(root) {
   const selection = getSelection();
   const isSelected = selection?.isCollapsed === false && root.contains(selection.anchorNode);
-  const hasFocus = root !== document.activeElement && root.contains(document.activeElement);
-  return isSelected || hasFocus || root.querySelector("details[open]") !== null;
+  return root.toggleAttribute("data-paused", isSelected || root.querySelector("details[open]") !== null);
+}
+
+/**
+ * Replaces the content. The focus goes to the same control in the same row, or else stays within `root`, since a
+ * keyboard user would otherwise start again from the top of the page.
+ * @param {HTMLElement} root
+ * @param {Child[]} children
+ */
+function replaceKeepingFocus(root, children) {
+  const focused = root.contains(document.activeElement) ? document.activeElement : null;
+  const row = focused?.closest("tr")?.dataset.key;
+  const column = focused?.closest("td")?.dataset.label;
+  root.replaceChildren(...children);
+  if (!focused || root.contains(document.activeElement)) return;
+  const cell = `tr[data-key="${CSS.escape(row ?? "")}"] td[data-label="${CSS.escape(column ?? "")}"]`;
+  const same = root.querySelector(`${cell} :is(button, summary)`);
+  if (!root.hasAttribute("tabindex")) root.tabIndex = -1;
+  (same instanceof HTMLElement ? same : root).focus({ preventScroll: true });
 }
 
 /**
@@ -31,7 +48,7 @@ function panel(root) {
    */
   return async function fill(load, render) {
     const isQuiet = quiet.isOn;
-    if (isQuiet && (root.ariaBusy === "true" || isInUse(root))) return;
+    if (isQuiet && (root.ariaBusy === "true" || pausesFor(root))) return;
     const mine = ++latest;
     if (!isQuiet) root.setAttribute("aria-busy", "true");
     if (!root.hasChildNodes()) root.append(element("p", { class: "empty" }, "Loading…"));
@@ -43,15 +60,10 @@ function panel(root) {
       const retry = button("Try again", () => fill(load, render));
       children = [element("div", { class: "empty" }, element("p", { class: "error", role: "alert" }, messageOf(error)), retry)];
     }
-    if (mine !== latest || !children || (isQuiet && isInUse(root))) return;
-    const hadFocus = root.contains(document.activeElement);
-    root.replaceChildren(...children);
+    if (mine !== latest || !children || (isQuiet && pausesFor(root))) return;
+    replaceKeepingFocus(root, children);
     root.setAttribute("aria-busy", "false");
-    // Otherwise a keyboard user would start again from the top of the page.
-    if (hadFocus && !root.contains(document.activeElement)) {
-      if (!root.hasAttribute("tabindex")) root.tabIndex = -1;
-      root.focus();
-    }
+    root.removeAttribute("data-paused");
   };
 }
 
@@ -63,9 +75,11 @@ function panel(root) {
  * @param {() => string} source.path
  * @param {string} source.member the reply's list
  * @param {() => string} source.empty
+ * @param {(item: T) => string} source.keyOf
+ * @param {(reply: any) => void} [source.onReply]
  * @param {Record<string, (item: T) => Child>} source.columns
  */
-function pagedList(root, { path, member, empty, columns }) {
+function pagedList(root, { path, member, empty, keyOf, onReply, columns }) {
   /** @type {string[]} the cursor of each page after the first, up to this one */
   let trail = [];
   /** @type {string | null} */
@@ -90,13 +104,14 @@ function pagedList(root, { path, member, empty, columns }) {
     return fill(
       () => api.call(`${path()}?${query}`),
       (reply) => {
+        onReply?.(reply);
         [trail, next] = [wanted, reply.next];
         pager.hidden = !trail.length && !next;
         number.textContent = `Page ${trail.length + 1}`;
         // A button that is really disabled would drop the focus.
         newer.setAttribute("aria-disabled", `${!trail.length}`);
         older.setAttribute("aria-disabled", `${!next}`);
-        if (reply[member].length) return [table(reply[member], columns)];
+        if (reply[member].length) return [table(reply[member], columns, keyOf)];
         return [element("p", { class: "empty" }, pager.hidden ? empty() : "Nothing is left on this page.")];
       },
     );

@@ -6,15 +6,26 @@ const refreshSessions = (() => {
   const outcome = byId("outcome", HTMLElement);
   /** Empty for everyone. It is not what the field holds, which may have been edited since the search. */
   let user = "";
+  /** What is known of the sessions that the user's list lacks. */
+  let unlisted = /** @type {"unasked" | "unknown" | "none"} */ ("unasked");
 
   const list = pagedList(byId("session-list", HTMLElement), {
-    path: () => (user ? api.sessionsOf(user) : "sessions"),
+    path: () => (user ? `${api.pathOf(user)}/sessions` : "sessions"),
     member: "sessions",
-    empty: () => (user ? "This user has no live session. The name must match exactly." : "No live sessions. If you expect some, ask the doctor."),
+    empty() {
+      if (!user) return "The edge has seen no live session. If you expect some, ask the doctor.";
+      return unlisted === "none" ? "This user has no live session. The name must match exactly, spaces included." : "None has been found so far.";
+    },
+    keyOf: (/** @type {Summary} */ session) => session.handle,
+    onReply(/** @type {{ complete?: boolean }} */ { complete }) {
+      if (!user || unlisted !== "unasked") return;
+      unlisted = complete ? "none" : "unknown";
+      if (!complete) searchAllKeys();
+    },
     /** @type {Record<string, (session: Summary) => Child>} */
     columns: {
       Session: ({ handle }) => {
-        const open = () => showSession(handle, () => report("Revoked session ", shortHandle(handle), "."));
+        const open = () => showSession(handle, (reply) => report(reply ? logouts.report("", reply) : toned("success", "Revoked session ", shortHandle(handle), ".")));
         return button(shortHandle(handle), open, { class: "link", "aria-label": `Open session ${handle.slice(-8)}` });
       },
       User: (session) => userLink(session.user),
@@ -24,6 +35,12 @@ const refreshSessions = (() => {
       "User agent": ({ user_agent }) => element("span", { class: "clipped quiet" }, user_agent ?? "unknown"),
     },
   });
+
+  async function searchAllKeys() {
+    if (!(await keySearch.run(user, list.refresh))) return;
+    unlisted = "none";
+    list.refresh();
+  }
 
   /** @param {Child[]} words */
   function report(...words) {
@@ -36,14 +53,16 @@ const refreshSessions = (() => {
   function search(name) {
     user = field.value = name;
     byId("scope", HTMLElement).hidden = !user;
-    byId("scope-user", HTMLElement).textContent = user;
+    byId("scope-user", HTMLElement).replaceChildren(userName(user));
+    unlisted = "unasked";
+    keySearch.cancel();
     outcome.replaceChildren();
     list.restart();
   }
 
   byId("search", HTMLFormElement).addEventListener("submit", (event) => {
     event.preventDefault();
-    search(field.value.trim());
+    search(field.value);
   });
   document.addEventListener("choose-user", (event) => event instanceof CustomEvent && search(event.detail));
   byId("show-all", HTMLButtonElement).addEventListener("click", () => {
@@ -52,13 +71,9 @@ const refreshSessions = (() => {
   });
   /**
    * @param {Child} whose
-   * @returns {(reply: { revoked: number, finished: boolean, unnamed?: number, advice?: string }) => void}
+   * @returns {(reply: Revoked) => void}
    */
-  const reportLogout = (whose) => ({ revoked, finished, unnamed, advice }) => {
-    const rest = finished ? "." : " so far. It has not finished: the sweep carries it on.";
-    const warning = unnamed ? element("span", { class: "error" }, ` ${plural(unnamed, "login")} with no name could not be checked: ${advice}.`) : "";
-    report(`Revoked ${plural(revoked, "session")} of `, whose, rest, warning);
-  };
+  const reportLogout = (whose) => (reply) => report(logouts.report(whose, reply));
 
   byId("revoke-all", HTMLButtonElement).addEventListener("click", () => {
     const question = { title: "Log everyone out?", text: ["Every login ends, on every device and in every app."], label: "Log out", phrase: "everyone" };
@@ -69,7 +84,7 @@ const refreshSessions = (() => {
     const text = ["Every session of ", userName(name), " ends, on every device."];
     confirmAction(
       { title: "Log out everywhere?", text, label: "Log out" },
-      () => api.call(api.sessionsOf(name), "DELETE"),
+      () => api.call(`${api.pathOf(name)}/sessions`, "DELETE"),
       reportLogout(userName(name)),
     );
   });

@@ -1,5 +1,28 @@
 // The members of the admin API's replies that the console reads. openapi.json has them all.
 
+interface Operator {
+  name: string;
+  reach: "metrics" | "read" | "admin";
+}
+
+interface Revoked {
+  revoked: number;
+  /** Of a logout that has not finished. */
+  id?: string;
+  unnamed?: number;
+  advice?: string;
+  other_namespaces?: string[];
+}
+
+interface Logout extends Revoked {
+  id: string;
+  operator: string;
+  user: string | null;
+  handle: string | null;
+  state: "running" | "stalled" | "lost" | "finished";
+  searched: number | null;
+}
+
 interface Summary {
   handle: string;
   user: string | null;
@@ -19,8 +42,10 @@ interface Attributes {
 }
 
 interface SessionEvent extends Attributes {
+  id: string;
   type: string;
   reason: string | null;
+  operator?: string;
   handle: string;
   user: string | null;
   at: number;
@@ -35,6 +60,9 @@ interface Failure {
 
 interface Waiting {
   id: string;
+  type: string | null;
+  handle: string | null;
+  user: string | null;
   attempts: number;
   error: string | null;
   next_attempt: number;
@@ -49,6 +77,7 @@ interface Stats {
   swept_at: number | null;
   webhooks_pending: number;
   webhooks_failing: number;
+  webhook_lag: number;
   webhook_error: string | null;
   webhooks_failed: number;
   webhooks_dropped: number;

@@ -1,9 +1,13 @@
 //! Answers "why is nobody logged in?". It changes no session and no setting, and a check that fails is a finding.
+//!
+//! What it can't tell, and work that has not finished, is never `ok`.
 
 mod memory;
 mod providers;
 mod replica;
 mod sessions;
+
+use std::fmt::Display;
 
 use futures::future::join_all;
 use serde::Serialize;
@@ -13,12 +17,14 @@ use crate::config::{Topology, Url};
 use crate::events::webhook;
 use crate::host::{Host, SendError};
 use crate::problem::Problem;
-use crate::store::{Stats, Store, has_key_events};
+use crate::store::{LogoutState, Stats, Store, has_key_events};
 use crate::time::{self, MINUTE, Millis, SECOND};
 
 /// What to do about logins whose user has no name that the edge can find.
 pub const UNNAMED_ADVICE: &str =
     "set store.principal_field to the field of the app's principal class that holds the name";
+
+const RUN_A_SWEEP: &str = "run the reaper, or have a scheduler call /.edge-session/sweep";
 
 const MAX_SKEW: Millis = 2 * SECOND;
 const ORIGIN_TIMEOUT: Millis = 3 * SECOND;
@@ -74,7 +80,8 @@ async fn examine_redis<H: Host>(store: &Store<H>, report: &mut Report) -> Result
                 Some("slave") => {
                     (Status::Error, format!("{node} is a read-only replica: point redis_url at its master"))
                 }
-                _ => (Status::Ok, format!("{node} is a master")),
+                Some(_) => (Status::Ok, format!("{node} is a master")),
+                None => (Status::Warning, format!("{node} does not tell whether it is a master, but `ready` does")),
             },
         );
         if info.field("cluster_enabled") == Some("1") && store.config.store.topology != Topology::Cluster {
@@ -92,14 +99,32 @@ async fn examine_redis<H: Host>(store: &Store<H>, report: &mut Report) -> Result
     sessions::examine(store, report).await?;
     let stats = store.events().stats().await?;
     report.add("sweep", sweep(store, &stats));
+    if stats.revocations_pending > 0 {
+        report.add("logouts", logouts(store, &stats).await?);
+    }
     if store.config.events.webhook.is_some() {
         report.add("webhook", deliveries(store, &stats));
     }
     Ok(())
 }
 
+/// The number with the words that fit it.
+fn counted<N: Display + PartialEq + From<u8>>(number: N, one: &str, other: &str) -> String {
+    format!("{number} {}", if number == N::from(1) { one } else { other })
+}
+
+async fn logouts<H: Host>(store: &Store<H>, stats: &Stats) -> Result<(Status, String), Problem> {
+    let logouts = counted(stats.revocations_pending, "logout has", "logouts have");
+    let found = format!("{logouts} not finished, so some sessions that are to end still work");
+    let unfinished = store.revocations().unfinished_logouts().await?;
+    Ok(match unfinished.iter().any(|logout| logout.state != LogoutState::Running) {
+        true => (Status::Error, format!("{found}. Nothing is working on that: {RUN_A_SWEEP}")),
+        false => (Status::Warning, found),
+    })
+}
+
 fn deliveries<H: Host>(store: &Store<H>, stats: &Stats) -> (Status, String) {
-    if let Err(error) = webhook::key(&store.config.variables.webhook_secret) {
+    if let Err(error) = webhook::keys(&store.config.variables.webhook_secret) {
         return (Status::Error, error.0);
     }
     let Stats {
@@ -110,7 +135,11 @@ fn deliveries<H: Host>(store: &Store<H>, stats: &Stats) -> (Status, String) {
         ..
     } = *stats;
     let mut message = format!(
-        "{pending} deliveries wait, of which {failing} have failed; {failed} were given up on, and {dropped} were dropped as too many waited"
+        "{}, of which {} failed; {} given up on, and {} dropped as too many waited",
+        counted(pending, "delivery waits", "deliveries wait"),
+        counted(failing, "has", "have"),
+        counted(failed, "was", "were"),
+        counted(dropped, "was", "were"),
     );
     if let Some(cause) = &stats.webhook_error {
         message += &format!(". The last failure: {cause}");
@@ -120,10 +149,7 @@ fn deliveries<H: Host>(store: &Store<H>, stats: &Stats) -> (Status, String) {
     }
     let is_stalled = stats.webhook_lag > 2 * MINUTE;
     if is_stalled {
-        message += &format!(
-            ". One has been due for {} s: run the reaper, or have a scheduler call /.edge-session/sweep",
-            stats.webhook_lag / SECOND
-        );
+        message += &format!(". One has been due for {} s: {RUN_A_SWEEP}", stats.webhook_lag / SECOND);
     }
     (if failing + failed + dropped > 0 || is_stalled { Status::Warning } else { Status::Ok }, message)
 }
@@ -165,14 +191,11 @@ async fn notifications<H: Host>(store: &Store<H>, node: &str) -> (Status, String
 
 fn sweep<H: Host>(store: &Store<H>, stats: &Stats) -> (Status, String) {
     let allowed = 2 * store.config.events.sweep_interval.unwrap_or(MINUTE) + SECOND;
-    let advice = "run the reaper, or have a scheduler call /.edge-session/sweep";
+    let advice = RUN_A_SWEEP;
     match stats.swept_at.map(|at| time::now() - at) {
         _ if stats.sweep_lag > allowed => {
-            let (count, seconds) = (stats.overdue, stats.sweep_lag / SECOND);
-            (
-                Status::Warning,
-                format!("the sweep is overdue: {count} sessions wait, the oldest for {seconds} s; {advice}"),
-            )
+            let (count, seconds) = (counted(stats.overdue, "session waits", "sessions wait"), stats.sweep_lag / SECOND);
+            (Status::Warning, format!("the sweep is overdue: {count}, the oldest for {seconds} s; {advice}"))
         }
         None => (Status::Warning, format!("no sweep has run yet: {advice}")),
         Some(ago) if ago > allowed => {

@@ -8,7 +8,7 @@ use crate::config::{ClaimRules, Config, Provider};
 use crate::header::Headers;
 use crate::host::Host;
 use crate::oidc::issuer::{self, Issuer};
-use crate::oidc::{call, client_secret, jwt};
+use crate::oidc::{call, client_secrets, jwt};
 use crate::problem::Problem;
 use crate::time::{self, SECOND};
 
@@ -40,7 +40,7 @@ async fn examine_issuer<H: Host>(rules: &ClaimRules) -> Result<(Vec<Finding>, Va
 
     let keys = match jwt::signing_keys(&jwks).count() {
         0 => (Status::Error, format!("it has no key for {}", jwt::ALGORITHMS.join(", "))),
-        count => (Status::Ok, format!("discovery works, and it has {count} keys")),
+        count => (Status::Ok, format!("discovery works, and it has {}", super::counted(count, "key", "keys"))),
     };
     let clock = match skew {
         None => (Status::Warning, "it does not tell its time".into()),
@@ -75,7 +75,7 @@ fn mismatches(discovery: &Value, provider: &Provider, config: &Config) -> Vec<Fi
     note(lacks("response_types_supported", &["code"]), Status::Error, "it does not offer the code flow");
     let message = format!("it signs ID tokens with none of {}: give it a signing key", jwt::ALGORITHMS.join(", "));
     note(lacks("id_token_signing_alg_values_supported", &jwt::ALGORITHMS), Status::Error, &message);
-    let has_secret = client_secret(&config.variables, &provider.name).is_some();
+    let has_secret = client_secrets(&config.variables, &provider.name).next().is_some();
     let takes_no_secret =
         lacks("token_endpoint_auth_methods_supported", &["client_secret_basic", "client_secret_post"]);
     note(has_secret && takes_no_secret, Status::Error, "it takes no client secret, and client_secrets has one for it");

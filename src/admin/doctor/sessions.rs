@@ -5,13 +5,17 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use super::{Report, Status, UNNAMED_ADVICE};
+use super::{Report, Status, UNNAMED_ADVICE, counted};
 use crate::codec::Encoding;
 use crate::config::{Config, ENCODINGS, Layout, line_of};
 use crate::host::Host;
 use crate::problem::Problem;
 use crate::session::encoding;
-use crate::store::{Sampled, Store};
+use crate::store::{Sample, Sampled, Store};
+use crate::time::{self, Millis, SECOND};
+
+/// How long the doctor looks through the keys.
+const SEARCH_TIME: Millis = 10 * SECOND;
 
 /// What Spring's sessions under one namespace leave possible.
 struct Form {
@@ -59,10 +63,10 @@ impl Form {
     fn describe(&self, namespace: &str) -> String {
         let layouts: Vec<_> = self.layouts.iter().map(|layout| layout.name()).collect();
         let encodings: Vec<_> = self.encodings.iter().map(name_of).collect();
-        let (count, layouts, encodings) = (self.count, layouts.join(" or "), encodings.join(" or "));
-        format!(
-            "{count} sampled sessions that Spring wrote have namespace {namespace}, layout {layouts} and encoding {encodings}"
-        )
+        let (layouts, encodings) = (layouts.join(" or "), encodings.join(" or "));
+        let sessions =
+            counted(self.count, "sampled session that Spring wrote has", "sampled sessions that Spring wrote have");
+        format!("{sessions} namespace {namespace}, layout {layouts} and encoding {encodings}")
     }
 
     /// What the operator must answer where Redis can't.
@@ -76,13 +80,16 @@ impl Form {
 }
 
 pub(super) async fn examine<H: Host>(store: &Store<H>, report: &mut Report) -> Result<(), Problem> {
-    let (config, sample) = (&store.config, store.servers().sample().await?);
+    let whole = store.servers().sample(time::now() + SEARCH_TIME).await?;
+    gaps(&whole).into_iter().for_each(|gap| _ = report.add("search", (Status::Warning, gap)));
+    let (config, sample) = (&store.config, &whole.sessions);
     let ours: Vec<_> =
         sample.iter().filter(|(namespace, _)| is_ours(namespace, config)).flat_map(|(_, sampled)| sampled).collect();
     let identities = ours.iter().map(|sampled| &sampled.session.identity);
     let unnamed = identities.filter(|identity| identity.logged_in && identity.user.is_none()).count();
     if unnamed > 0 {
-        report.add("names", (Status::Warning, format!("{unnamed} sampled logins have no name: {UNNAMED_ADVICE}")));
+        let logins = counted(unnamed, "sampled login has", "sampled logins have");
+        report.add("names", (Status::Warning, format!("{logins} no name: {UNNAMED_ADVICE}")));
     }
 
     let forms: Vec<_> =
@@ -103,10 +110,9 @@ pub(super) async fn examine<H: Host>(store: &Store<H>, report: &mut Report) -> R
         }
     }
     if forms.is_empty() {
-        let (database, count) = (config.store.url.database, ours.len());
-        let found = format!(
-            "the sample of database {database} has {count} sessions that the edge made, and none that Spring wrote"
-        );
+        let (database, sessions) = (config.store.url.database, counted(ours.len(), "session", "sessions"));
+        let found =
+            format!("the sample of database {database} has {sessions} that the edge made, and none that Spring wrote");
         let advice = "if a Spring app has some, compare its host and database with redis_url";
         report.add(
             "sessions",
@@ -116,15 +122,43 @@ pub(super) async fn examine<H: Host>(store: &Store<H>, report: &mut Report) -> R
     Ok(())
 }
 
+/// What the sample can't tell.
+fn gaps(sample: &Sample) -> Vec<String> {
+    let mut gaps = Vec::new();
+    if let Some(keys) = sample.stopped_after {
+        let seconds = SEARCH_TIME / SECOND;
+        gaps.push(format!(
+            "the search stopped after {seconds} s and about {keys} keys, so the sessions in the rest were not checked"
+        ));
+    }
+    if sample.left_out_namespaces {
+        gaps.push("Redis has sessions under more than ten namespaces, and some of those were not checked".into());
+    }
+    if sample.unreadable > 0 {
+        let sessions = counted(sample.unreadable, "session is", "sessions are");
+        gaps.push(format!("{sessions} in no encoding that the edge can read, so it takes their users for strangers"));
+    }
+    gaps
+}
+
 /// What to do to this file in words, and the lines. A second `[store]` or a second key would break it.
 pub(super) fn advice(changes: &[(&str, String)], file: &str) -> (String, String) {
-    let lines: String = changes.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
+    let lines =
+        |prefix: &str| changes.iter().map(|(key, value)| format!("{prefix}{key} = {value}\n")).collect::<String>();
     let Some(table) = line_of(file, "store", None) else {
-        return ("Add a [store] table at the end of the config".into(), format!("[store]\n{lines}"));
+        return ("Add a [store] table at the end of the config".into(), format!("[store]\n{}", lines("")));
+    };
+    // The settings may be under a header, dotted keys such as `store.layout`, or in braces.
+    let start = file.lines().nth(table - 1).unwrap_or_default().trim_start();
+    let is_dotted = start.split('=').next().is_some_and(|key| key.contains('.'));
+    let (prefix, lines) = match start.starts_with('[') {
+        true => ("", lines("")),
+        false if is_dotted => ("store.", lines("store.")),
+        false => ("", lines("").trim_end().replace('\n', ", ")),
     };
     let step = |(key, value): &(&str, String)| match line_of(file, "store", Some(key)) {
-        Some(line) => format!("change {key} on line {line} to {value}"),
-        None => format!("add {key} = {value} to the store settings that start on line {table}"),
+        Some(line) => format!("change {prefix}{key} on line {line} to {value}"),
+        None => format!("add {prefix}{key} = {value} to the store settings that start on line {table}"),
     };
     (format!("In the config, {}", changes.iter().map(step).collect::<Vec<_>>().join(", and ")), lines)
 }

@@ -79,6 +79,11 @@ impl Keys {
         self.ledger(self.shard_of(handle), "session:") + handle.as_str()
     }
 
+    /// Beside the queues of jobs, so that one script writes both.
+    pub(super) fn job_note(&self, id: &str) -> String {
+        self.ledger(Shard::FIRST, "logout:") + id
+    }
+
     pub(super) fn activity(&self, shard: Shard, at: Millis) -> String {
         self.ledger(shard, "activity:") + &(at / DAY).to_string()
     }

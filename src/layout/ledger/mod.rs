@@ -16,9 +16,10 @@ mod record;
 mod snapshot;
 mod upkeep;
 
+pub use self::jobs::JobNote;
 use self::keys::name;
 pub use self::keys::{MEMORY_PARTS, Shard};
-use self::record::{ENDING, ID, LOGIN};
+use self::record::{ENDING, ID, LOGIN, ending_text};
 pub use self::record::{Record, Standing};
 pub use self::snapshot::Snapshot;
 pub use self::upkeep::CLOCK_CHANNEL;
@@ -190,9 +191,9 @@ impl Planner<'_> {
 
     /// On a cluster the hash dies before the record goes, and whoever finds it so in between must give
     /// the same reason. So the reason is written in one step with the death.
-    pub(super) fn record_reason(&self, plan: &mut Plan, session: &Session, reason: Reason) {
+    pub(super) fn record_reason(&self, plan: &mut Plan, session: &Session, reason: Reason, operator: Option<&str>) {
         if self.is_cluster() && session.interval != 0 {
-            let arguments = args![reason.name(), "PX", self.retention(session).to_string()];
+            let arguments = args![ending_text(reason, operator), "PX", self.retention(session).to_string()];
             plan.add(Phase::Guarded, vec![command("SET", &self.keys.reason(&session.id), arguments)]);
         }
     }
@@ -218,6 +219,12 @@ impl Planner<'_> {
             Condition::Tracked { due, handle: record.handle.as_str().to_owned() }.on(&key)
         };
         self.change_record(plan, test, operations, follow_ups, false);
+    }
+
+    /// Writes the ending event of a session that only Spring has seen, which therefore has had no other.
+    pub(super) fn end_unrecorded(&self, plan: &mut Plan, record: &Record, reason: Reason) {
+        let is_unknown = Condition::Missing.on(&self.keys.record(&record.handle));
+        plan.add(Phase::Ledger, self.event(record, "deleted", Some(reason), self.now)).when(is_unknown);
     }
 
     /// Runs `operations` in the record's shard if the test holds, and only then `follow_ups`, whose keys are elsewhere.
@@ -250,7 +257,8 @@ impl Planner<'_> {
     pub fn postpone(&self, record: &Record, wait: Millis, ending: Option<Reason>) -> Plan {
         let mut plan = self.plan(self.keys.record(&record.handle)).essential();
         let mut operations = vec![self.set_due(&record.handle, self.now + wait)];
-        operations.extend(ending.map(|reason| command("HSET", &plan.home, args![ENDING, reason.name()])));
+        let ending = ending.map(|reason| ending_text(reason, record.operator.as_deref()));
+        operations.extend(ending.map(|text| command("HSET", &plan.home, args![ENDING, text])));
         plan.add(Phase::Ledger, operations).when(self.unchanged(record, &[ID]));
         plan
     }
@@ -262,10 +270,10 @@ impl Planner<'_> {
 
     /// Notes in the record that the session is to end. The record keeps its key when the id changes, so a session
     /// can't outrun this: whoever next changes its id, or sweeps, finds the note and ends it.
-    pub fn condemn(&self, handle: &Handle, reason: Reason) -> Plan {
+    pub fn condemn(&self, handle: &Handle, reason: Reason, operator: Option<&str>) -> Plan {
         let mut plan = self.plan(self.keys.record(handle)).essential();
         let exists = Condition::HasField(ID).on(&plan.home);
-        let note = command("HSET", &plan.home, args![ENDING, reason.name()]);
+        let note = command("HSET", &plan.home, args![ENDING, ending_text(reason, operator)]);
         plan.add(Phase::Ledger, vec![note, self.set_due(handle, self.now)]).when(exists);
         plan
     }

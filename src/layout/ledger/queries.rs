@@ -173,6 +173,11 @@ impl Queries<'_> {
         self.on("ZREVRANGEBYLEX", shard, name::HANDLES, newest_after(cursor, count))
     }
 
+    /// The note of the revocation job with that id.
+    pub fn job_note(&self, id: &str) -> Command {
+        Command::new("HGETALL", &self.0.job_note(id), args![])
+    }
+
     /// A member's score.
     pub fn score(&self, schedule: Schedule, member: &[u8]) -> Command {
         self.on_schedule("ZSCORE", schedule, args![member])
@@ -243,11 +248,6 @@ impl Queries<'_> {
     /// A waiting event, and how often its delivery has been tried.
     pub fn delivery(&self, shard: Shard, id: &str) -> Command {
         self.on("HMGET", shard, name::DELIVERIES, args![id, attempts_field(id)])
-    }
-
-    /// How often a waiting event's delivery has been tried.
-    pub fn attempts(&self, shard: Shard, id: &str) -> Command {
-        self.on("HGET", shard, name::DELIVERIES, args![attempts_field(id)])
     }
 
     /// The ids of waiting events with their times, soonest first, without the first `skip`.

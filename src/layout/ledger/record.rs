@@ -17,6 +17,11 @@ const INDEX: &str = "index";
 const CREATED: &str = "created";
 const EPOCH: &str = "epoch";
 
+/// A reason as it is stored, with the name of the operator who caused it after a space.
+pub(super) fn ending_text(reason: Reason, operator: Option<&str>) -> String {
+    operator.map_or_else(|| reason.name().to_owned(), |operator| format!("{} {operator}", reason.name()))
+}
+
 /// What the ledger has of a live session.
 pub enum Standing {
     Recorded(Box<Record>),
@@ -46,6 +51,8 @@ pub struct Record {
     pub authenticated_at: Option<Millis>,
     /// Why the session ended, should its hash be found dead or gone. See also [`Self::condemned_for`].
     pub ending: Option<Reason>,
+    /// The operator who caused that ending.
+    pub operator: Option<String>,
     /// The number of the latest revocation job that was filed before its login.
     pub epoch: Option<i64>,
     /// The application's attributes, from the hash or its snapshot.
@@ -69,6 +76,7 @@ impl Record {
             created: session.created,
             authenticated_at: session.authenticated_at(),
             ending: None,
+            operator: None,
             epoch: None,
             data: data.collect(),
             has_snapshot: true,
@@ -78,18 +86,31 @@ impl Record {
     /// None for a hash that is missing. One that has not been migrated has the data too.
     pub fn read(handle: &Handle, mut fields: Fields) -> Option<Self> {
         let mut text = |field| String::from_utf8(fields.remove(field)?).ok().filter(|t| !t.is_empty());
-        Some(Self {
+        let ending = text(ENDING).unwrap_or_default();
+        let mut record = Self {
             handle: handle.clone(),
             id: SessionId::parse(&text(ID)?)?,
             user: text(USER),
             index_name: text(INDEX),
             created: text(CREATED)?.parse().ok()?,
             authenticated_at: text(LOGIN).and_then(|at| at.parse().ok()),
-            ending: text(ENDING).and_then(|name| Reason::parse(&name)),
+            ending: None,
+            operator: None,
             epoch: text(EPOCH).and_then(|epoch| epoch.parse().ok()),
             data: fields,
             has_snapshot: false,
-        })
+        };
+        record.take_ending(&ending);
+        Some(record)
+    }
+
+    /// Takes a stored reason, unless the text is none.
+    pub fn take_ending(&mut self, text: &str) {
+        let (name, operator) = text.split_once(' ').map_or((text, None), |(name, operator)| (name, Some(operator)));
+        if let Some(reason) = Reason::parse(name) {
+            self.ending = Some(reason);
+            self.operator = operator.map(str::to_owned);
+        }
     }
 
     /// Takes the data of a snapshot that is this session's. False if there is none.
@@ -114,7 +135,7 @@ impl Record {
             (USER, self.user.clone().unwrap_or_default()),
             (INDEX, self.index_name.clone().unwrap_or_default()),
             (CREATED, self.created.to_string()),
-            (ENDING, self.ending.map(Reason::name).unwrap_or_default().to_owned()),
+            (ENDING, self.ending.map(|reason| ending_text(reason, self.operator.as_deref())).unwrap_or_default()),
         ];
         texts.map(|(field, text)| (field.to_owned(), text.into_bytes())).into()
     }
@@ -127,7 +148,7 @@ impl Record {
             ("login", _) => format!("{handle}-login-{at}"),
             _ => format!("{handle}-{kind}"),
         };
-        let event = json!({
+        let mut event = json!({
             "id": id,
             "type": kind,
             "reason": reason.map(Reason::name),
@@ -135,6 +156,9 @@ impl Record {
             "user": self.user,
             "at": at,
         });
+        if reason == Some(Reason::Revoked) && self.operator.is_some() {
+            event["operator"] = self.operator.as_deref().into();
+        }
         (id, attribute::describe(&event, &self.data, &self.id, encoding))
     }
 }

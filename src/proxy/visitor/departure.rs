@@ -143,6 +143,7 @@ impl Visitor {
                     restore: false,
                     replaces: seen.as_ref().map(|seen| seen.id.clone()).filter(|id| *id != session.id),
                     base64: self.form.as_ref().and_then(|form| form.tells_base64(exchange.config)),
+                    is_look: false,
                 };
                 self.session = store.sessions().sync(session, &options).await?.map(Rc::new);
             }

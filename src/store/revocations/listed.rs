@@ -7,7 +7,7 @@ use super::{Progress, Revocations, Step};
 use crate::layout::ledger::queries::Queue;
 use crate::redis::Driver;
 use crate::session::revocation::{Job, Target};
-use crate::session::{Handle, Reason, Session, SessionId};
+use crate::session::{Handle, Session, SessionId};
 use crate::store::Error;
 use crate::store::lookup::Entry;
 use crate::store::users::STEP;
@@ -21,7 +21,7 @@ impl<H: Driver> Revocations<'_, H> {
     pub(super) async fn finish_listed(&self, job: &Job, deadline: Millis) -> Result<Progress, Error> {
         let progress = self.end_listed(job, deadline).await?;
         if progress.finished {
-            self.commit(self.planner().close_job(Queue::Listed, job)).await?;
+            self.close(Queue::Listed, job).await?;
         }
         Ok(progress)
     }
@@ -112,7 +112,7 @@ impl<H: Driver> Revocations<'_, H> {
         }
         self.commit_each(dead).await?;
         let mut step = self.end_meant(job, sessions).await?;
-        step.ended += self.sessions().end_unreadable(&unreadable, &[], Reason::Revoked).await?;
+        step.ended += self.end_unreadable(job, &unreadable, &[]).await?;
         step.was_outrun |= has_missing;
         if step.was_outrun {
             H::sleep(SPRING_DELAY).await;
@@ -128,15 +128,13 @@ impl<H: Driver> Revocations<'_, H> {
         }
         let unreadable: Vec<_> = unreadable.into_iter().map(|entry| entry.record.handle).collect();
         let mut step = self.end_meant(job, entries.into_iter().filter_map(Entry::into_session).collect()).await?;
-        step.ended += self.sessions().end_unreadable(&[], &unreadable, Reason::Revoked).await?;
+        step.ended += self.end_unreadable(job, &[], &unreadable).await?;
         Ok(step)
     }
 
     async fn end_meant(&self, job: &Job, sessions: Vec<Session>) -> Result<Step, Error> {
         let open = sessions.into_iter().filter(|session| !session.was_ended());
-        self.end_unless_later(
-            open.filter_map(|session| job.sparing_epoch(&session).map(|epoch| (session, epoch))).collect(),
-        )
-        .await
+        let found = open.filter_map(|session| job.sparing_epoch(&session).map(|epoch| (session, epoch)));
+        self.end_unless_later(job, found.collect()).await
     }
 }

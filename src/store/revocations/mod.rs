@@ -2,20 +2,22 @@
 //!
 //! A revocation is a job. It is filed before any work, so that the sweep finishes it if this edge runs out of time or
 //! dies. `listed` ends what the ledger's and Spring's lists name. Where those may be incomplete, `search` goes through
-//! all keys. [`crate::session::revocation`] says which sessions a job ends.
+//! all keys. `logouts` follows the jobs of operators. [`crate::session::revocation`] says which sessions a job ends.
 
 mod listed;
+mod logouts;
 mod search;
 
 use futures::future::join_all;
 
+pub use self::logouts::{Logout, LogoutState};
 use super::users::AT_ONCE;
 use super::{ATTEMPTS, Error, Eviction, Memo};
 use crate::layout::ledger::queries::{Milestone, Queue, Schedule};
 use crate::redis::Driver;
-use crate::session::revocation::{Job, Target};
+use crate::session::revocation::{Author, Job, Target};
 use crate::session::update::Revoke;
-use crate::session::{Handle, Reason, Session};
+use crate::session::{Handle, Reason, Session, SessionId};
 use crate::time::{self, Millis, SECOND};
 
 /// How long an operator's call works before it leaves the rest to the sweep.
@@ -59,28 +61,39 @@ impl std::ops::AddAssign for Step {
 }
 
 impl<H: Driver> Revocations<'_, H> {
-    /// For an operator: ends every login of that user, or with None of anyone.
-    pub async fn log_out(&self, user: Option<&str>) -> Result<Progress, Error> {
-        self.revoke_and_count(user.map_or(Target::Everyone, |user| Target::User(user.to_owned()))).await
+    /// For an operator: ends every login of a user, or of everyone.
+    ///
+    /// A lease keeps sweeps away meanwhile, so that the count is the whole count.
+    pub async fn log_out(&self, target: Target, operator: &str) -> Result<Progress, Error> {
+        let text = target.text();
+        self.memos().set(lease(&text), "", OPERATOR_TIME).await?;
+        let progress = self.revoke(target, Author::Operator(operator.to_owned()), OPERATOR_TIME).await;
+        self.memos().remove(lease(&text)).await.unwrap_or_else(|error| error.log());
+        progress
     }
 
     /// For an operator: ends the session with that handle.
-    pub async fn end_session(&self, handle: &Handle) -> Result<Progress, Error> {
+    pub async fn end_session(&self, handle: &Handle, operator: &str) -> Result<Progress, Error> {
         let target = Target::Session(handle.clone(), None);
-        match self.end_if_recorded(&target, handle).await? {
+        match self.end_if_recorded(&target, handle, Author::Operator(operator.to_owned())).await? {
             Some(ended) => Ok(Progress { ended, finished: true }),
-            None => self.revoke_and_count(target).await,
+            None => self.log_out(target, operator).await,
         }
     }
 
     /// For a provider: ends the logins that have this subject digest. False if the sweep has to finish that.
     pub async fn end_subject(&self, digest: &str) -> Result<bool, Error> {
-        Ok(self.revoke(Target::Subject(digest.to_owned()), PROVIDER_TIME).await?.finished)
+        Ok(self.revoke(Target::Subject(digest.to_owned()), Author::Other, PROVIDER_TIME).await?.finished)
     }
 
     /// How many logins the last search met whose user has no name that the edge can find.
     pub async fn unnamed_logins(&self) -> Result<i64, Error> {
         Ok(self.milestone(Milestone::Unnamed).await?.unwrap_or(0))
+    }
+
+    /// Whether the lists of a user's sessions name all of them, so that no search of all keys is needed.
+    pub async fn lists_are_complete(&self) -> Result<bool, Error> {
+        Ok(!(self.may_lack_index().await? || self.may_have_evicted().await?))
     }
 
     /// Whether any job waits.
@@ -122,7 +135,7 @@ impl<H: Driver> Revocations<'_, H> {
             };
             for handle in named.iter().filter_map(|text| Handle::parse(text)).filter(|handle| Some(handle) != own) {
                 let target = Target::Session(handle.clone(), Some(user.clone()));
-                if self.end_if_recorded(&target, &handle).await?.is_none() {
+                if self.end_if_recorded(&target, &handle, Author::Other).await?.is_none() {
                     targets.push(target);
                 }
             }
@@ -130,7 +143,7 @@ impl<H: Driver> Revocations<'_, H> {
         let mut searches = Vec::new();
         for target in targets {
             let queue = self.queue_for(&target).await?;
-            let job = self.file(queue, target).await?;
+            let job = self.file(queue, target, Author::Other).await?;
             let progress = match queue {
                 Queue::Listed => self.finish_listed(&job, deadline).await?,
                 Queue::Search => self.end_listed(&job, deadline).await?,
@@ -147,23 +160,23 @@ impl<H: Driver> Revocations<'_, H> {
 
     /// Files the rest of what `max_per_user` asks for.
     pub(super) async fn leave_surplus_to_sweep(&self, user: &str) -> Result<(), Error> {
-        self.file(Queue::Listed, Target::Surplus(user.to_owned())).await.map(drop)
+        self.file(Queue::Listed, Target::Surplus(user.to_owned()), Author::Other).await.map(drop)
     }
 
     /// Whether a search that is under way is to end this session.
     pub(super) async fn is_being_searched_for(&self, session: &Session) -> Result<bool, Error> {
         let jobs = self.jobs(Queue::Search).await?;
-        let found = search::Matcher::new(&jobs).sparing_epoch(session).map(|epoch| (session.clone(), epoch));
+        let found = search::Matcher::new(&jobs).find(session).map(|(_, epoch)| (session.clone(), epoch));
         Ok(!self.without_later_logins(found.into_iter().collect()).await?.is_empty())
     }
 
     /// Ends one session at once, and tells how many that ended. None if Redis may have evicted its record.
-    async fn end_if_recorded(&self, target: &Target, handle: &Handle) -> Result<Option<usize>, Error> {
+    async fn end_if_recorded(&self, target: &Target, handle: &Handle, author: Author) -> Result<Option<usize>, Error> {
         let entries = self.entries(std::slice::from_ref(handle)).await?;
         if entries.is_empty() && self.may_have_evicted().await? {
             return Ok(None);
         }
-        let job = Job::new(target.clone(), None, time::now());
+        let job = Job { author, ..Job::new(target.clone(), None, time::now()) };
         let step = self.end_entries(&job, entries).await?;
         if step.was_outrun && self.sessions().find(handle).await?.is_some() {
             return Err(Error::Contended);
@@ -171,23 +184,14 @@ impl<H: Driver> Revocations<'_, H> {
         Ok(Some(step.ended))
     }
 
-    /// As [`Self::revoke`], with a lease that keeps sweeps away, so that the count is the whole count.
-    async fn revoke_and_count(&self, target: Target) -> Result<Progress, Error> {
-        let text = target.text();
-        self.memos().set(lease(&text), "", OPERATOR_TIME).await?;
-        let progress = self.revoke(target, OPERATOR_TIME).await;
-        self.memos().remove(lease(&text)).await.unwrap_or_else(|error| error.log());
-        progress
-    }
-
     async fn is_leased(&self, job: &Job) -> Result<bool, Error> {
         Ok(self.memos().get(lease(&String::from_utf8_lossy(&job.text))).await?.is_some())
     }
 
     /// Files a job, and works on it for that long.
-    async fn revoke(&self, target: Target, length: Millis) -> Result<Progress, Error> {
+    async fn revoke(&self, target: Target, author: Author, length: Millis) -> Result<Progress, Error> {
         let queue = self.queue_for(&target).await?;
-        let job = self.file(queue, target.clone()).await?;
+        let job = self.file(queue, target.clone(), author.clone()).await?;
         let deadline = time::now() + length;
         if queue == Queue::Listed {
             return self.finish_listed(&job, deadline).await;
@@ -196,7 +200,7 @@ impl<H: Driver> Revocations<'_, H> {
         let searched = self.search(std::slice::from_ref(&job), deadline).await?;
         // A Redis that evicts any key may have dropped the job itself.
         if !searched.finished && self.score(Schedule::Jobs(queue), &job.text).await?.is_none() {
-            self.file(queue, target).await?;
+            self.file(queue, target, author).await?;
         }
         Ok(Progress { ended: listed.ended + searched.ended, finished: searched.finished })
     }
@@ -204,7 +208,7 @@ impl<H: Driver> Revocations<'_, H> {
     async fn queue_for(&self, target: &Target) -> Result<Queue, Error> {
         let needs_search = match target {
             Target::Everyone | Target::Session(..) => true,
-            Target::User(_) | Target::Others(..) => self.may_lack_index().await? || self.may_have_evicted().await?,
+            Target::User(_) | Target::Others(..) => !self.lists_are_complete().await?,
             Target::Subject(_) => self.may_have_evicted().await?,
             Target::Surplus(_) => false,
         };
@@ -230,11 +234,11 @@ impl<H: Driver> Revocations<'_, H> {
     }
 
     /// Gives the job the next number, and stores it.
-    async fn file(&self, queue: Queue, target: Target) -> Result<Job, Error> {
+    async fn file(&self, queue: Queue, target: Target, author: Author) -> Result<Job, Error> {
         for attempt in 0..4 * ATTEMPTS {
             self.back_off(attempt.min(ATTEMPTS)).await;
             let epoch = self.milestone(Milestone::Epoch).await?;
-            let job = Job::new(target.clone(), epoch, time::now());
+            let job = Job { author: author.clone(), ..Job::new(target.clone(), epoch, time::now()) };
             if !self.commit(self.planner().file_job(queue, &job, epoch)).await?.skipped() {
                 join_all(self.planner().announce_job(&job).into_iter().map(|plan| self.commit(plan))).await;
                 return Ok(job);
@@ -249,9 +253,31 @@ impl<H: Driver> Revocations<'_, H> {
         Ok(members.into_iter().map(|(text, number)| Job::stored(text, number)).collect())
     }
 
-    /// Ends the sessions, each with the least epoch that would spare it, unless it has that.
-    async fn end_unless_later(&self, found: Vec<(Session, i64)>) -> Result<Step, Error> {
-        self.end_all(self.without_later_logins(found).await?, Reason::Revoked).await
+    /// Ends a job's sessions, each with the least epoch that would spare it, unless it has that.
+    async fn end_unless_later(&self, job: &Job, found: Vec<(Session, i64)>) -> Result<Step, Error> {
+        let sessions = self.without_later_logins(found).await?;
+        if sessions.is_empty() {
+            return Ok(Step::default());
+        }
+        let operator = self.operator_of(job).await?;
+        let step = self.end_all(sessions, Reason::Revoked, operator.as_deref()).await?;
+        if operator.is_some() && step.ended > 0 {
+            self.commit(self.planner().count_endings(job, step.ended)).await?;
+        }
+        Ok(step)
+    }
+
+    /// Ends a job's sessions whose hashes can't be read, by their ids or their handles, and gives their number.
+    async fn end_unreadable(&self, job: &Job, ids: &[SessionId], handles: &[Handle]) -> Result<usize, Error> {
+        if ids.is_empty() && handles.is_empty() {
+            return Ok(0);
+        }
+        let operator = self.operator_of(job).await?;
+        let ended = self.sessions().end_unreadable(ids, handles, Reason::Revoked, operator.as_deref()).await?;
+        if operator.is_some() {
+            self.commit(self.planner().count_endings(job, ended)).await?;
+        }
+        Ok(ended)
     }
 
     async fn without_later_logins(&self, mut found: Vec<(Session, i64)>) -> Result<Vec<Session>, Error> {
@@ -283,12 +309,18 @@ impl<H: Driver> Revocations<'_, H> {
     }
 
     /// Ends the sessions, a few at a time, and counts those that had not ended by then.
-    pub(super) async fn end_all(&self, sessions: Vec<Session>, reason: Reason) -> Result<Step, Error> {
+    pub(super) async fn end_all(
+        &self,
+        sessions: Vec<Session>,
+        reason: Reason,
+        operator: Option<&str>,
+    ) -> Result<Step, Error> {
         let face = self.sessions();
         let mut step = Step::default();
         let mut sessions = sessions.into_iter().peekable();
         while sessions.peek().is_some() {
-            let endings = sessions.by_ref().take(AT_ONCE).map(|session| Box::pin(face.end(session, reason)));
+            let endings =
+                sessions.by_ref().take(AT_ONCE).map(|session| Box::pin(face.end_by(session, reason, operator)));
             for outcome in join_all(endings).await {
                 match outcome {
                     Ok(true) => step.ended += 1,

@@ -14,9 +14,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Progress, Revocations, Step};
-use crate::args;
 use crate::layout::ledger::queries::{Checkpoint, Milestone, Queue};
-use crate::redis::{Driver, Value};
+use crate::redis::Driver;
 use crate::session::revocation::{Job, Target};
 use crate::session::{Session, SessionId};
 use crate::store::Error;
@@ -42,6 +41,12 @@ struct Search {
     searched: i64,
     /// Where the walk for a logout of everyone is.
     handle: Option<String>,
+    /// When its last step was taken.
+    #[serde(default)]
+    worked: Millis,
+    /// The sessions that its passes have looked at.
+    #[serde(default)]
+    looked_at: usize,
 }
 
 /// One scan of each master.
@@ -97,14 +102,14 @@ impl<'a> Matcher<'a> {
         matcher
     }
 
-    /// As [`Job::sparing_epoch`], for all the jobs together.
-    pub fn sparing_epoch(&self, session: &Session) -> Option<i64> {
+    /// Of the jobs that mean this session, the one that spares least, with its [`Job::sparing_epoch`].
+    pub fn find(&self, session: &Session) -> Option<(&'a Job, i64)> {
         let name = session.identity.user.as_deref().or(session.identity.index_name.as_deref());
         let digests = if self.by_subject.is_empty() { Vec::new() } else { session.subject_digests() };
         let of_user = name.and_then(|name| self.by_user.get(name));
         let of_subjects = digests.iter().filter_map(|digest| self.by_subject.get(digest.as_str()));
         let jobs = of_user.into_iter().chain(of_subjects).flatten().chain(&self.others);
-        jobs.filter_map(|job| job.sparing_epoch(session)).max()
+        jobs.filter_map(|job| Some((*job, job.sparing_epoch(session)?))).max_by_key(|(_, epoch)| *epoch)
     }
 }
 
@@ -128,16 +133,30 @@ impl<H: Driver> Revocations<'_, H> {
             }
             let stored = self.checkpoint(Checkpoint::Search).await?;
             let mut search: Search = serde_json::from_str(&stored).unwrap_or_default();
-            waiting.iter_mut().for_each(|job| job.is_repeated = job.number <= search.searched_once);
+            for job in &mut waiting {
+                job.is_repeated = job.number <= search.searched_once;
+                if let [own] = jobs
+                    && own.number == job.number
+                {
+                    job.author = own.author.clone();
+                }
+            }
             ended += match &waiting[..] {
                 [oldest, ..] if oldest.number <= search.searched => {
                     self.close_oldest(&mut search, &waiting, deadline).await?
                 }
                 _ => self.advance(&mut search, &waiting, &masters).await?,
             };
+            search.worked = time::now();
             let next = serde_json::to_string(&search).unwrap_or_default();
             self.commit(self.planner().move_checkpoint(Checkpoint::Search, &stored, &next)).await?;
         }
+    }
+
+    /// When the shared search took its last step, and how many sessions it has looked at.
+    pub(super) async fn search_progress(&self) -> Result<(Millis, usize), Error> {
+        let search: Search = serde_json::from_str(&self.checkpoint(Checkpoint::Search).await?).unwrap_or_default();
+        Ok((search.worked, search.looked_at))
     }
 
     /// As [`Self::search`], for these jobs alone. None if one call can't list all keys.
@@ -149,7 +168,7 @@ impl<H: Driver> Revocations<'_, H> {
         let mut seen = BTreeSet::new();
         let (mut ended, mut unnamed) = (0, 0);
         for listing in 0.. {
-            let (mut ids, cursor) = self.scan(node, "0", SMALL_STORE).await?;
+            let (mut ids, cursor) = self.servers().scan_ids(node, "0", SMALL_STORE).await?;
             if cursor != "0" && listing == 0 {
                 return Ok(None);
             }
@@ -175,7 +194,7 @@ impl<H: Driver> Revocations<'_, H> {
             if !progress.finished {
                 return Ok(Some(Progress { ended, finished: false }));
             }
-            self.commit(self.planner().close_job(Queue::Search, job)).await?;
+            self.close(Queue::Search, job).await?;
         }
         Ok(Some(Progress { ended, finished: true }))
     }
@@ -198,8 +217,9 @@ impl<H: Driver> Revocations<'_, H> {
         let Some(node) = masters.get(pass.scanned) else {
             return self.conclude(search, pass).await.map(|()| 0);
         };
-        let (ids, cursor) = self.scan(node, &pass.cursor, KEYS_A_STEP).await?;
+        let (ids, cursor) = self.servers().scan_ids(node, &pass.cursor, KEYS_A_STEP).await?;
         let findings = self.examine(&Matcher::new(jobs), &ids).await?;
+        search.looked_at += ids.len();
         pass.was_outrun |= findings.step.was_outrun;
         pass.unnamed += findings.unnamed;
         pass.scanned += usize::from(cursor == "0");
@@ -239,7 +259,7 @@ impl<H: Driver> Revocations<'_, H> {
             if self.milestone(Milestone::Searched).await? < Some(job.number) {
                 self.commit(self.planner().set_milestone(Milestone::Searched, job.number)).await?;
             }
-            self.commit(self.planner().close_job(Queue::Search, job)).await?;
+            self.close(Queue::Search, job).await?;
             if jobs.len() == 1 {
                 *search = Search::default();
             }
@@ -269,14 +289,6 @@ impl<H: Driver> Revocations<'_, H> {
         Ok(Progress { ended, finished: false })
     }
 
-    /// The ids in about so many of the node's keys, and the next cursor.
-    async fn scan(&self, node: &str, cursor: &str, count: usize) -> Result<(Vec<SessionId>, String), Error> {
-        let arguments = args![cursor, "MATCH", self.keys.hash_pattern(), "COUNT", count.to_string(), "TYPE", "hash"];
-        let reply = self.redis.call_node(node, "SCAN", &arguments).await?;
-        let ids = reply.iter().skip(1).filter_map(|key| self.keys.id_in_hash(key.text())).collect();
-        Ok((ids, reply.first().map_or("0", Value::text).to_owned()))
-    }
-
     /// Ends those of these sessions that a job means. Only those are read whole, unless a kept cookie may count.
     async fn examine(&self, matcher: &Matcher<'_>, ids: &[SessionId]) -> Result<Findings, Error> {
         let mut findings = Findings::default();
@@ -287,18 +299,21 @@ impl<H: Driver> Revocations<'_, H> {
                 Some(summary) if summary.was_ended() => findings.has_missing |= summary.is_tombstone(),
                 Some(summary) => {
                     findings.unnamed += i64::from(summary.identity.is_nameless() && self.is_live(&summary));
-                    let is_meant = matcher.sparing_epoch(&summary).is_some();
+                    let is_meant = matcher.find(&summary).is_some();
                     candidates.extend((is_meant || matcher.needs_vaults).then(|| (id.clone(), is_meant)));
                 }
             }
         }
         for candidates in candidates.chunks(STEP / 4) {
             let ids: Vec<_> = candidates.iter().map(|(id, _)| id.clone()).collect();
-            let mut found = Vec::new();
+            let mut by_job = BTreeMap::<_, (_, Vec<_>)>::new();
             for ((_, was_meant), hash) in candidates.iter().zip(self.hashes(&ids).await?) {
                 match hash.unwrap_or(None) {
                     Some(session) if !session.was_ended() => {
-                        found.extend(matcher.sparing_epoch(&session).map(|epoch| (session, epoch)));
+                        if let Some((job, epoch)) = matcher.find(&session) {
+                            findings.meant.push(session.id.clone());
+                            by_job.entry(&job.text).or_insert((job, Vec::new())).1.push((session, epoch));
+                        }
                     }
                     _ => {
                         findings.has_missing = true;
@@ -306,8 +321,9 @@ impl<H: Driver> Revocations<'_, H> {
                     }
                 }
             }
-            findings.meant.extend(found.iter().map(|(session, _)| session.id.clone()));
-            findings.step += self.end_unless_later(found).await?;
+            for (job, found) in by_job.into_values() {
+                findings.step += self.end_unless_later(job, found).await?;
+            }
         }
         Ok(findings)
     }

@@ -2,9 +2,11 @@
 
 mod info;
 mod sample;
+mod scan;
 
 pub use self::info::{Eviction, Info};
-pub use self::sample::Sampled;
+pub use self::sample::{Sample, Sampled};
+pub use self::scan::KeyCursor;
 use crate::args;
 use crate::redis::{Driver, Error};
 use crate::time::{Millis, SECOND};

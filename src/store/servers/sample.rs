@@ -1,21 +1,41 @@
 //! Samples the sessions in Redis, under any namespace, to show what settings Spring has.
+//!
+//! It walks all keys, for as long as it may, and reads a few fields of each session. Of those that Spring wrote and of
+//! those that the edge made it keeps the newest, so that neither kind can crowd out the other.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Servers;
-use crate::args;
+use super::scan::{ANY_SESSION, KEYS_A_STEP, KeyCursor, split_key};
 use crate::config::{LAYOUTS, Layout, StoreConfig};
 use crate::layout::keys::Keys;
+use crate::layout::operation::Command;
 use crate::redis::{Driver, Value};
-use crate::session::{Session, SessionId, attribute};
+use crate::session::attribute::{self, ACCESSED, CREATED, HANDLE, INTERVAL};
+use crate::session::{Session, SessionId};
 use crate::store::Error;
 use crate::store::executor::{fields, whole_hash};
 use crate::store::sessions::{layouts, probes};
+use crate::time::{self, Millis};
 
-const SCANS_A_NODE: usize = 20;
-/// So that the edge's own sessions can't crowd out those of a Spring app that it is missing.
-const SESSIONS_A_NAMESPACE: usize = 300;
+const SESSIONS_A_KIND: usize = 300;
 const MAX_NAMESPACES: usize = 10;
+/// Enough to tell whether a session lives, and who made it.
+const TELLING_FIELDS: [&str; 5] = [CREATED, ACCESSED, INTERVAL, HANDLE, attribute::LAYOUTS];
+
+/// What a walk through the keys has found.
+#[derive(Default)]
+pub struct Sample {
+    /// By namespace, be that ours or not.
+    pub sessions: BTreeMap<String, Vec<Sampled>>,
+    /// How many hashes under our namespace are no sessions that the edge can read.
+    pub unreadable: usize,
+    /// If the time ran out: about how many keys the walk had passed.
+    pub stopped_after: Option<usize>,
+    /// There are more namespaces than it looks into.
+    pub left_out_namespaces: bool,
+}
 
 /// A live session.
 pub struct Sampled {
@@ -24,58 +44,89 @@ pub struct Sampled {
     pub layouts: Vec<Layout>,
 }
 
+/// One namespace's newest sessions, by their times of creation: first the edge's, and then Spring's.
+type Newest = [Vec<(Millis, SessionId)>; 2];
+
 impl<H: Driver> Servers<'_, H> {
-    /// A bounded sample of the live sessions in Redis, by namespace, be that ours or not.
-    pub async fn sample(&self) -> Result<BTreeMap<String, Vec<Sampled>>, Error> {
-        let mut sample = BTreeMap::new();
-        for (namespace, ids) in self.scan("*:sessions:*").await? {
-            let found = StoreConfig { namespace, ..self.config.store.clone() };
-            let keys = Keys::new(&StoreConfig { layout: Layout::IndexedSorted, ..found.clone() });
-            let hashes = self.read(ids.iter().map(|id| whole_hash(&keys.hash(id)))).await?;
-            let sessions =
-                ids.into_iter().zip(hashes).filter_map(|(id, hash)| Session::read(id, fields(hash), &found).ok()?);
-            let sessions: Vec<_> = sessions.filter(|session| self.is_live(session)).collect();
-            let replies = self.read(sessions.iter().flat_map(|session| probes(&keys, session))).await?;
-            let sampled = |(session, replies): (Session, _)| {
-                let noted = session.text(attribute::LAYOUTS).unwrap_or_default();
-                let noted = LAYOUTS.iter().filter(|(name, _)| noted.split(' ').any(|word| word == *name));
-                let layouts = if session.is_adopted {
-                    noted.map(|(_, layout)| *layout).collect()
-                } else {
-                    layouts(&session, replies, None)
-                };
-                Sampled { session, layouts }
-            };
-            sample.insert(found.namespace, sessions.into_iter().zip(replies.as_chunks().0).map(sampled).collect());
+    /// A bounded sample of the live sessions that a walk finds by `deadline`.
+    pub async fn sample(&self, deadline: Millis) -> Result<Sample, Error> {
+        let (mut sample, mut newest) = (Sample::default(), BTreeMap::new());
+        let mut next = Some(KeyCursor::default());
+        for steps in 0.. {
+            let Some(cursor) = next else { break };
+            if steps > 0 && time::now() >= deadline {
+                sample.stopped_after = Some(steps * KEYS_A_STEP);
+                break;
+            }
+            let (keys, after) = self.scan_step(ANY_SESSION, cursor).await?;
+            self.keep_newest(&keys, &mut newest, &mut sample).await?;
+            next = after;
+        }
+        for (namespace, kinds) in newest {
+            let ids = kinds.into_iter().flatten().map(|(_, id)| id).collect();
+            let sampled = self.read_whole(&namespace, ids).await?;
+            sample.sessions.insert(namespace, sampled);
         }
         Ok(sample)
     }
 
-    /// Some of the ids whose keys match, by namespace.
-    pub(in crate::store) async fn scan(&self, pattern: &str) -> Result<BTreeMap<String, Vec<SessionId>>, Error> {
-        let mut namespaces = BTreeMap::<_, Vec<_>>::new();
-        for node in self.redis.masters().await? {
-            let mut cursor = "0".to_owned();
-            for _ in 0..SCANS_A_NODE {
-                let scan = args![cursor, "MATCH", pattern, "COUNT", "1000", "TYPE", "hash"];
-                let reply = self.redis.call_node(&node, "SCAN", &scan).await?;
-                for key in reply.iter().skip(1) {
-                    if let Some((namespace, id)) = key.text().rsplit_once(":sessions:")
-                        && let Some(id) = SessionId::parse(id)
-                        && (namespaces.len() < MAX_NAMESPACES
-                            || namespaces.contains_key(namespace)
-                            || namespace == self.config.store.namespace)
-                    {
-                        let ids = namespaces.entry(namespace.to_owned()).or_default();
-                        ids.extend((ids.len() < SESSIONS_A_NAMESPACE).then_some(id));
-                    }
+    async fn keep_newest(
+        &self,
+        keys: &[String],
+        newest: &mut BTreeMap<String, Newest>,
+        sample: &mut Sample,
+    ) -> Result<(), Error> {
+        let found: Vec<_> = keys.iter().filter_map(|key| Some((key, split_key(key)?))).collect();
+        let reads = found.iter().map(|(key, _)| Command::new("HMGET", key, TELLING_FIELDS.map(Vec::from).into()));
+        let replies = self.read(reads).await?;
+        for ((key, (namespace, id)), values) in found.into_iter().zip(replies) {
+            let is_ours = self.keys.hash(&id) == *key;
+            let fields = TELLING_FIELDS.map(String::from).into_iter().zip(values.into_iter().map(Value::into_bytes));
+            let session = match Session::read(id, fields.collect(), &self.config.store) {
+                Ok(Some(session))
+                    if session.interval != 0 && session.idle_expiry().is_none_or(|at| at > time::now()) =>
+                {
+                    session
                 }
-                cursor = reply.first().map_or("0", Value::text).to_owned();
-                if cursor == "0" {
-                    break;
+                Ok(_) => continue,
+                Err(_) => {
+                    sample.unreadable += usize::from(is_ours);
+                    continue;
                 }
+            };
+            if !is_ours && newest.len() >= MAX_NAMESPACES && !newest.contains_key(namespace) {
+                sample.left_out_namespaces = true;
+                continue;
             }
+            let is_springs = !session.is_adopted || session.text(attribute::LAYOUTS).is_some();
+            newest.entry(namespace.to_owned()).or_default()[usize::from(is_springs)]
+                .push((session.created, session.id));
         }
-        Ok(namespaces)
+        for kind in newest.values_mut().flatten() {
+            kind.sort_by_key(|(created, _)| Reverse(*created));
+            kind.truncate(SESSIONS_A_KIND);
+        }
+        Ok(())
+    }
+
+    async fn read_whole(&self, namespace: &str, ids: Vec<SessionId>) -> Result<Vec<Sampled>, Error> {
+        let found = StoreConfig { namespace: namespace.to_owned(), ..self.config.store.clone() };
+        let keys = Keys::new(&StoreConfig { layout: Layout::IndexedSorted, ..found.clone() });
+        let hashes = self.read(ids.iter().map(|id| whole_hash(&keys.hash(id)))).await?;
+        let sessions =
+            ids.into_iter().zip(hashes).filter_map(|(id, hash)| Session::read(id, fields(hash), &found).ok()?);
+        let sessions: Vec<_> = sessions.filter(|session| self.is_live(session)).collect();
+        let replies = self.read(sessions.iter().flat_map(|session| probes(&keys, session))).await?;
+        let sampled = |(session, replies): (Session, _)| {
+            let noted = session.text(attribute::LAYOUTS).unwrap_or_default();
+            let noted = LAYOUTS.iter().filter(|(name, _)| noted.split(' ').any(|word| word == *name));
+            let layouts = if session.is_adopted {
+                noted.map(|(_, layout)| *layout).collect()
+            } else {
+                layouts(&session, replies, None)
+            };
+            Sampled { session, layouts }
+        };
+        Ok(sessions.into_iter().zip(replies.as_chunks().0).map(sampled).collect())
     }
 }

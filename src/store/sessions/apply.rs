@@ -202,9 +202,11 @@ impl<H: Driver> Sessions<'_, H> {
     }
 
     async fn end_if_condemned(&self, session: &Session) -> Result<bool, Error> {
-        let record = self.records(std::slice::from_ref(&session.handle)).await?.pop();
-        match record.and_then(|record| record.condemned_for()) {
-            Some(reason) => self.end(session.clone(), reason).await.map(|_| true),
+        let Some(record) = self.records(std::slice::from_ref(&session.handle)).await?.pop() else {
+            return Ok(false);
+        };
+        match record.condemned_for() {
+            Some(reason) => self.end_by(session.clone(), reason, record.operator.as_deref()).await.map(|_| true),
             None => Ok(false),
         }
     }

@@ -14,17 +14,27 @@ impl<H: Driver> Sessions<'_, H> {
     /// Ends a session, following a change of id. False if it had ended, run out or passed to another user.
     ///
     /// One that has run out by this edge's clock may still be live by another's, so it is ended all the same.
-    pub async fn end(&self, mut session: Session, reason: Reason) -> Result<bool, Error> {
+    pub fn end(&self, session: Session, reason: Reason) -> impl Future<Output = Result<bool, Error>> {
+        self.end_by(session, reason, None)
+    }
+
+    /// As [`Self::end`], with the name of the operator who caused it.
+    pub(in crate::store) async fn end_by(
+        &self,
+        mut session: Session,
+        reason: Reason,
+        operator: Option<&str>,
+    ) -> Result<bool, Error> {
         for attempt in 0..ATTEMPTS {
             let expiry = session.ending(time::now(), &self.config.session).filter(|ending| ending.is_expiry());
             // An idle session that the ledger does not know would be left to Spring's own clock.
             let recorded = expiry.filter(|expiry| session.is_adopted || *expiry == Reason::Lifetime).unwrap_or(reason);
-            if self.commit_once(vec![self.planner().end(&session, recorded)]).await?.is_done() {
+            if self.commit_once(vec![self.planner().end_by(&session, recorded, operator)]).await?.is_done() {
                 self.clear_custom_indexes(std::slice::from_ref(&session.id)).await?;
                 return Ok(expiry.is_none_or(|expiry| expiry == reason));
             }
             if attempt == 1 && session.is_adopted && matches!(reason, Reason::Revoked | Reason::Evicted) {
-                self.commit(self.planner().condemn(&session.handle, reason)).await?;
+                self.commit(self.planner().condemn(&session.handle, reason, operator)).await?;
             }
             self.back_off(attempt).await;
             let is_still_meant = |fresh: &Session| match reason {
@@ -50,7 +60,7 @@ impl<H: Driver> Sessions<'_, H> {
                 Err(_) => unreadable.push(id.clone()),
             }
         }
-        self.end_unreadable(&unreadable, &[], Reason::Logout).await.map(drop)
+        self.end_unreadable(&unreadable, &[], Reason::Logout, None).await.map(drop)
     }
 
     /// Ends the sessions with these ids, whose hashes can't be read, and those with these handles if theirs can't.
@@ -60,10 +70,12 @@ impl<H: Driver> Sessions<'_, H> {
         ids: &[SessionId],
         handles: &[Handle],
         reason: Reason,
+        operator: Option<&str>,
     ) -> Result<usize, Error> {
         let planner = self.planner();
         let mut recorded = self.entries_with_data(handles).await?;
         recorded.retain(|entry| entry.hash.is_err());
+        recorded.iter_mut().for_each(|entry| entry.record.operator = operator.map(str::to_owned));
         let end = |entry: &Entry| planner.end_unreadable(&entry.record.id, Some(&entry.record), reason);
         let plans = recorded.iter().map(end).chain(ids.iter().map(|id| planner.end_unreadable(id, None, reason)));
         Ok(self.commit_each(plans.collect()).await?.len())

@@ -77,6 +77,8 @@ pub struct SyncOptions {
     pub replaces: Option<SessionId>,
     /// Whether the cookie that Spring set has the id in Base64.
     pub base64: Option<bool>,
+    /// An operator is only looking, which must log nobody out. So `max_per_user` waits for the next login.
+    pub is_look: bool,
 }
 
 impl<H: Driver> Sessions<'_, H> {
@@ -122,8 +124,10 @@ impl<H: Driver> Sessions<'_, H> {
                 Box::pin(self.note_evidence(&mut session, options.base64)).await?;
             }
             let standing = self.standing(&session).await?;
-            if let Some(reason) = standing.record().and_then(|record| record.condemned_for()) {
-                return Box::pin(self.end(session, reason)).await.map(|_| None);
+            if let Some(record) = standing.record()
+                && let Some(reason) = record.condemned_for()
+            {
+                return Box::pin(self.end_by(session, reason, record.operator.as_deref())).await.map(|_| None);
             }
             // A hash dies before its record goes, so without this look a session that just ended would get another.
             if self.planner().records_before_guard() && session.is_adopted && matches!(standing, Standing::Unknown) {
@@ -135,7 +139,8 @@ impl<H: Driver> Sessions<'_, H> {
             }
             let (plan, next) = self.plan_sync(&session, &standing, options);
             if self.commit(plan).await?.is_done() {
-                if standing.record().and_then(|record| record.authenticated_at) != next.authenticated_at() {
+                let recorded_login = standing.record().and_then(|record| record.authenticated_at);
+                if recorded_login != next.authenticated_at() && !options.is_look {
                     self.users().enforce_limit(&next).await;
                 }
                 return Ok(Some(next));

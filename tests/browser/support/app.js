@@ -6,7 +6,7 @@ import { button, newPage } from "./browser.js";
 import { Stack } from "./stack.js";
 
 /** Webhooks go to `/hook`, which refuses them. */
-export async function startApp(t, { config = () => "", manifest, native } = {}) {
+export async function startApp(t, { config = () => "", manifest, native, flags, more } = {}) {
   const origin = http.createServer((request, response) => {
     const update = request.headers["x-update"];
     response.writeHead(request.url === "/hook" ? 500 : 200, { "content-type": "text/html", ...(update && { "edge-session-update": update }) });
@@ -16,7 +16,7 @@ export async function startApp(t, { config = () => "", manifest, native } = {}) 
   t.after(() => origin.close().closeAllConnections());
   const url = `http://127.0.0.1:${origin.address().port}`;
   const stack = await Stack.start((stop) => t.after(stop));
-  const edge = await stack.addEdge({ origin: url, config: config(url), manifest, native });
+  const edge = await stack.addEdge({ origin: url, config: config(url), manifest, native, flags, more });
 
   return {
     stack,
@@ -37,19 +37,19 @@ export async function startApp(t, { config = () => "", manifest, native } = {}) 
       return (await response.text()).endsWith("live");
     },
 
-    async openConsole(options) {
+    async openConsole(options, token = stack.adminToken) {
       const page = await newPage(t, options);
       await page.goto(this.consoleUrl);
-      await unlock(page, stack.adminToken);
+      await unlock(page, token);
       return page;
     },
   };
 }
 
 export async function unlock(page, token) {
-  await page.getByLabel("Admin token").fill(token);
+  await page.getByLabel("Your token").fill(token);
   await button(page, "Unlock").click();
-  await page.getByRole("tablist").waitFor();
+  await button(page, "Lock").waitFor();
   await settled(page);
 }
 

@@ -28,7 +28,7 @@ export class Stack {
   }
 
   /** On the native server if asked, or if EDGE_MODE is `native`. Else the manifest runs on EDGE_HOST. `more` is variables. */
-  async addEdge({ origin, config = "", manifest = "spin.toml", port, more = {}, native = process.env.EDGE_MODE === "native" }) {
+  async addEdge({ origin, config = "", manifest = "spin.toml", port, more = {}, native = process.env.EDGE_MODE === "native", flags = [] }) {
     port ??= await freePort();
     const variables = {
       ...more,
@@ -40,7 +40,7 @@ export class Stack {
       WEBHOOK_SECRET: `whsec_${this.webhookKey.toString("base64")}`,
     };
     const [program, args, prefix] = native
-      ? [SERVER, ["serve", "--drain-delay", "0"], "EDGE_SESSION_"]
+      ? [SERVER, ["serve", "--drain-delay", "0", ...flags], "EDGE_SESSION_"]
       : [HOST, ["up", "--state-dir", "", "-f", manifest], "SPIN_VARIABLE_"];
     const env = Object.fromEntries(Object.entries(variables).map(([name, value]) => [prefix + name, value]));
     const edge = new Server(port, program, [...args, "--listen", `127.0.0.1:${port}`], env);

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
 
-use crate::{ADMIN_TOKEN, Message, Mode, Process, Request, SWEEP_TOKEN, WEBHOOK_SECRET, eventually, free_port};
+use crate::{ADMIN_TOKEN, Message, Mode, Process, Request, SWEEP_TOKEN, WEBHOOK_SECRET, eventually, free_port, until};
 
 pub const STAND_IN: &str = "tests/host/target/release/edge-host";
 
@@ -114,6 +114,18 @@ impl Edge {
     pub fn admin(&self, method: &str, route: &str, body: &str) -> Message {
         let request = Request::new(method, &format!("/.edge-session/{route}")).body(body);
         request.header("authorization", format!("Bearer {ADMIN_TOKEN}")).send(self.port)
+    }
+
+    /// The JSON lines of its log so far.
+    pub fn log_lines(&self) -> Vec<serde_json::Value> {
+        self.process.log().lines().flat_map(str::parse).collect()
+    }
+
+    /// Waits for a line of that type about the request that got this response.
+    #[track_caller]
+    pub fn line_about(&self, response: &Message, kind: &str) -> serde_json::Value {
+        let id = response.header("x-request-id").unwrap();
+        until(kind, || self.log_lines().into_iter().find(|line| line["request_id"] == id && line["type"] == kind))
     }
 
     /// No log may hold a session id, a secret or a trap. Every test checks this of its edge.

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -53,6 +53,8 @@ pub struct ProviderState {
     pub lacks: Vec<&'static str>,
     /// The status and the error code with which its token endpoint answers.
     pub token_error: Option<(u16, &'static str)>,
+    /// If set, its token endpoint takes the client `edge` only with this secret.
+    pub client_secret: Option<String>,
     /// The claims of the ID token that a refresh gives, if it gives one.
     pub refreshed_claims: Option<Value>,
     /// The status and the body with which userinfo answers.
@@ -180,6 +182,7 @@ fn answer(state: &Mutex<ProviderState>, call: Call) -> Option<Wire> {
             (state.discovery_error.unwrap_or(200), discovery(&issuer, &base, &state.discovery))
         }
         "/keys" => (200, json!({"keys": [public_key(state.key)]})),
+        "/token" if !state.knows_client(request) => (401, json!({"error": "invalid_client"})),
         "/token" => match state.token_error {
             Some((status, code)) => (status, json!({"error": code})),
             None => match state.tokens(&issuer, &parameters(&request.body)) {
@@ -228,6 +231,11 @@ fn public_key(key: usize) -> Value {
 }
 
 impl ProviderState {
+    fn knows_client(&self, request: &Message) -> bool {
+        let basic = |secret| format!("Basic {}", BASE64_STANDARD.encode(format!("edge:{secret}")));
+        self.client_secret.as_ref().is_none_or(|secret| request.header("authorization") == Some(&basic(secret)))
+    }
+
     fn tokens(&mut self, issuer: &str, form: &BTreeMap<String, String>) -> Option<Value> {
         let id_token = match form.get("refresh_token") {
             Some(token) => {
