@@ -49,3 +49,26 @@ groups:
         expr: max by (job) (edge_session_failed_webhooks + edge_session_dropped_webhooks_total) > 0
         labels: { severity: critical }
         annotations: { summary: "Events were given up on or dropped. Send them again, or clear them." }
+      - alert: EdgeSessionOriginDown
+        expr: min by (job, instance_url) (edge_session_origin_up) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "An instance of an origin can't be reached." }
+      - alert: EdgeSessionProviderDown
+        expr: sum by (job) (rate(edge_session_refusals_total{problem="provider-unavailable"}[5m])) > 0
+        for: 10m
+        labels: { severity: critical }
+        annotations: { summary: "Users can't log in, since a provider fails." }
+      - alert: EdgeSessionReplicaBehind
+        expr: edge_session_replica_lag_seconds == Inf
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "The Redis replica is behind or cut off, so reads go to the primary." }
+      - alert: EdgeSessionReloadRefused
+        expr: sum by (job, instance) (increase(edge_session_reloads_total{outcome="refused"}[1h])) > 0
+        labels: { severity: warning }
+        annotations: { summary: "New settings or secrets were refused, so the old ones are still in use. The log says why." }
+      - alert: EdgeSessionLogLinesLost
+        expr: increase(edge_session_dropped_log_lines_total[15m]) > 0
+        labels: { severity: warning }
+        annotations: { summary: "Lines of the log were dropped, since standard error is not read in time." }

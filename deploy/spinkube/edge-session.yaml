@@ -29,9 +29,15 @@ spec:
     - { name: origin, valueFrom: { configMapKeyRef: { name: edge-session, key: origin } } }
     - { name: config, valueFrom: { configMapKeyRef: { name: edge-session, key: config } } }
     - { name: redis_url, valueFrom: { secretKeyRef: { name: edge-session, key: redis_url } } }
+    - { name: redis_read_url, valueFrom: { secretKeyRef: { name: edge-session, key: redis_read_url, optional: true } } }
     - { name: origin_secret, valueFrom: { secretKeyRef: { name: edge-session, key: origin_secret, optional: true } } }
     - { name: signing_key, valueFrom: { secretKeyRef: { name: edge-session, key: signing_key, optional: true } } }
     - { name: admin_token, valueFrom: { secretKeyRef: { name: edge-session, key: admin_token, optional: true } } }
+    - { name: operator_tokens, valueFrom: { secretKeyRef: { name: edge-session, key: operator_tokens, optional: true } } }
+    - { name: sweep_token, valueFrom: { secretKeyRef: { name: edge-session, key: sweep_token, optional: true } } }
+    - { name: gateway_token, valueFrom: { secretKeyRef: { name: edge-session, key: gateway_token, optional: true } } }
+    - { name: client_secrets, valueFrom: { secretKeyRef: { name: edge-session, key: client_secrets, optional: true } } }
+    - { name: encryption_key, valueFrom: { secretKeyRef: { name: edge-session, key: encryption_key, optional: true } } }
     - { name: webhook_secret, valueFrom: { secretKeyRef: { name: edge-session, key: webhook_secret, optional: true } } }
 ---
 apiVersion: core.spinkube.dev/v1alpha1

@@ -45,6 +45,9 @@ impl Metrics {
         let gauge = |name, help| kept(&registry, IntGaugeVec::new(Opts::new(name, help), &["instance_url"])?);
         let time =
             |name, help| kept(&registry, Histogram::with_opts(HistogramOpts::new(name, help).buckets(SECONDS.into()))?);
+        let reloads = counter("reloads_total", "Reloads that were applied, or refused for a mistake.", &["outcome"])?;
+        // Prometheus sees no increase in a series that begins at 1, and so would miss the first refusal.
+        ["applied", "refused"].iter().for_each(|outcome| reloads.with_label_values(&[outcome]).reset());
         Ok(Self {
             requests: counter("requests_total", "Requests that were answered.", &["route", "status"])?,
             refusals: counter("refusals_total", "The edge's own errors, by their type.", &["problem"])?,
@@ -61,7 +64,7 @@ impl Metrics {
             )?,
             sockets: kept(&registry, IntGauge::new("open_sockets", "WebSockets that are being carried.")?)?,
             evictions: counter("evictions_total", "Places that were given to a newcomer at a limit.", &["limit"])?,
-            reloads: counter("reloads_total", "Reloads that were applied, or refused for a mistake.", &["outcome"])?,
+            reloads,
             dropped_lines: kept(
                 &registry,
                 IntCounter::new("dropped_log_lines_total", "Lines that standard error did not take in time.")?,

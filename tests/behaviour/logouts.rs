@@ -142,9 +142,7 @@ fn logins_with_no_name_are_counted_and_end_once_the_edge_is_told_where_it_is() {
     let reply = rig.admin("DELETE", "users/alice/sessions");
     assert_eq!([&reply["revoked"], &reply["unnamed"]], [0, 1]);
     assert!(reply["advice"].as_str().unwrap().contains("store.principal_field") && lives(&rig, "nameless"));
-    assert!(
-        rig.admin("GET", "doctor").to_string().contains("1 sampled login has no name: set store.principal_field")
-    );
+    assert!(rig.admin("GET", "doctor").to_string().contains("1 sampled login has no name: set store.principal_field"));
     await_jobs(&rig);
 
     rig.variables.get_mut("config").unwrap().insert_str(0, "store.principal_field = 'badge'\n");

@@ -29,6 +29,20 @@ fn hosted_and_reaper_are_the_two_halves_of_spin_toml() {
 }
 
 #[test]
+fn spinkube_gives_each_app_every_secret_of_its_manifest() {
+    let yaml = std::fs::read_to_string("deploy/spinkube/edge-session.yaml").unwrap();
+    let apps: Vec<_> = yaml.split("kind: SpinApp").skip(1).collect();
+    assert_eq!(apps.len(), 2);
+    for (app, path) in apps.into_iter().zip(["deploy/hosted.toml", "deploy/reaper.toml"]) {
+        let manifest = manifest(path);
+        for (name, _) in part(&manifest, "variables").iter().filter(|(_, variable)| variable.get("secret").is_some()) {
+            let entry = format!("name: {name}, valueFrom: {{ secretKeyRef: {{ name: edge-session, key: {name}");
+            assert!(app.contains(&entry), "{path}: {name}");
+        }
+    }
+}
+
+#[test]
 fn the_template_has_the_whole_manifest_and_the_hosted_one() {
     for (name, source) in [("spin.toml", "spin.toml"), ("hosted.toml", "deploy/hosted.toml")] {
         let template = std::fs::read_to_string(format!("templates/edge-session/content/{name}")).unwrap();

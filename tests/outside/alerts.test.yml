@@ -96,3 +96,53 @@ tests:
         exp_alerts:
           - exp_labels: { job: edge-session, severity: critical }
             exp_annotations: { summary: "Events were given up on or dropped. Send them again, or clear them." }
+  - interval: 1m
+    input_series:
+      - { series: 'edge_session_origin_up{job="edge-session",instance="a",instance_url="http://o"}', values: 1x4 0x30 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: EdgeSessionOriginDown }
+      - eval_time: 30m
+        alertname: EdgeSessionOriginDown
+        exp_alerts:
+          - exp_labels: { job: edge-session, severity: warning, instance_url: "http://o" }
+            exp_annotations: { summary: "An instance of an origin can't be reached." }
+  - interval: 1m
+    input_series:
+      - { series: 'edge_session_refusals_total{job="edge-session",instance="a",problem="provider-unavailable"}', values: 0x4 0+5x30 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: EdgeSessionProviderDown }
+      - eval_time: 30m
+        alertname: EdgeSessionProviderDown
+        exp_alerts:
+          - exp_labels: { job: edge-session, severity: critical }
+            exp_annotations: { summary: "Users can't log in, since a provider fails." }
+  - interval: 1m
+    input_series:
+      - { series: 'edge_session_replica_lag_seconds{job="edge-session",instance="a"}', values: 0.1x4 Inf Inf Inf Inf Inf Inf Inf Inf Inf Inf Inf Inf Inf }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: EdgeSessionReplicaBehind }
+      - eval_time: 16m
+        alertname: EdgeSessionReplicaBehind
+        exp_alerts:
+          - exp_labels: { job: edge-session, severity: warning, instance: a }
+            exp_annotations: { summary: "The Redis replica is behind or cut off, so reads go to the primary." }
+  - interval: 1m
+    input_series:
+      - { series: 'edge_session_reloads_total{job="edge-session",instance="a",outcome="refused"}', values: 0x4 1x30 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: EdgeSessionReloadRefused }
+      - eval_time: 30m
+        alertname: EdgeSessionReloadRefused
+        exp_alerts:
+          - exp_labels: { job: edge-session, severity: warning, instance: a }
+            exp_annotations: { summary: "New settings or secrets were refused, so the old ones are still in use. The log says why." }
+  - interval: 1m
+    input_series:
+      - { series: 'edge_session_dropped_log_lines_total{job="edge-session",instance="a"}', values: 0x4 0+5x30 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: EdgeSessionLogLinesLost }
+      - eval_time: 30m
+        alertname: EdgeSessionLogLinesLost
+        exp_alerts:
+          - exp_labels: { job: edge-session, severity: warning, instance: a }
+            exp_annotations: { summary: "Lines of the log were dropped, since standard error is not read in time." }

@@ -2,16 +2,16 @@
 
 use std::io::Write;
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use edge_support::{
-    GATEWAY_TOKEN, Provider, Request, Rig, Server, Setup, WEBHOOK_SECRET, eventually, gateway_question,
+    GATEWAY_TOKEN, Provider, Redis, Request, Rig, Server, Setup, WEBHOOK_SECRET, eventually, gateway_question,
 };
 use serde_json::{Value, json};
 
 use crate::PYTHON;
 
-fn pipe(command: &mut Command, input: &str) -> Result<String, String> {
+pub fn pipe(command: &mut Command, input: &str) -> Result<String, String> {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
@@ -19,7 +19,7 @@ fn pipe(command: &mut Command, input: &str) -> Result<String, String> {
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 
-fn judge(name: &str, input: Value) -> Result<Value, String> {
+pub fn judge(name: &str, input: Value) -> Result<Value, String> {
     pipe(Command::new(PYTHON).args(["tests/outside/judge.py", name]), &input.to_string())
         .map(|json| json.parse().unwrap())
 }
@@ -166,7 +166,9 @@ fn promtool_accepts_the_metrics() {
 #[test]
 fn the_alerts_fire_and_use_only_metrics_that_the_server_has() {
     pipe(Command::new("promtool").args(["test", "rules", "tests/outside/alerts.test.yml"]), "").unwrap();
-    let rig = Setup::new("").native(&[]).start();
+    let redis = Arc::new(Redis::single(""));
+    let rig = Setup::new("").on(&redis).variable("redis_read_url", &redis.url()).native(&[]).start();
+    eventually("the replica is measured", || rig.edge.admin("GET", "metrics", "").body.contains("replica_lag"));
     rig.logged_in("ann").try_update("{").problem(502, "bad-update");
     let metrics = rig.edge.admin("GET", "metrics", "").ok().body;
     pipe(Command::new("promtool").args(["check", "metrics"]), &metrics).unwrap();

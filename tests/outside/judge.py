@@ -4,6 +4,8 @@ import json
 import sys
 
 import jwt
+import kubernetes_validate
+import yaml
 from openapi_core import Config, OpenAPI
 from openapi_core.testing import MockRequest, MockResponse
 from standardwebhooks import Webhook
@@ -31,4 +33,14 @@ def replies(document, calls):
     return sorted(unused)
 
 
-json.dump({"webhook": webhook, "token": token, "replies": replies}[sys.argv[1]](**json.load(sys.stdin)), sys.stdout)
+def manifests(text, versions):
+    """Checks each resource against the schemas of these releases of Kubernetes, and gives the resources."""
+    resources = list(yaml.safe_load_all(text))
+    for resource in resources:
+        for version in versions:
+            kubernetes_validate.validate(resource, version, strict=True)
+    return resources
+
+
+JUDGES = {"webhook": webhook, "token": token, "replies": replies, "manifests": manifests}
+json.dump(JUDGES[sys.argv[1]](**json.load(sys.stdin)), sys.stdout)

@@ -6,6 +6,8 @@
 mod apps;
 mod formats;
 mod gateways;
+mod kubernetes;
 mod manual;
+mod monitoring;
 
 const PYTHON: &str = "target/venv/outside/bin/python";
