@@ -1,0 +1,3 @@
+module edge-session.invalid/adapters/go
+
+go 1.22
