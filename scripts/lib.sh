@@ -42,6 +42,13 @@ need_rust() {
   rustup target add wasm32-wasip2
 }
 
+# Debian 12's Go is older than the 1.22 that adapters/go needs.
+need_go() {
+  has go && return
+  need_conda go go-nocgo=1.26
+  PATH=$PATH:$PWD/target/go/bin
+}
+
 # Makes a virtual environment from a requirements file, in target/venv/NAME.
 need_python() {
   local name=$1 requirements=$2 venv=target/venv/$1
