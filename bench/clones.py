@@ -18,6 +18,8 @@ HASH = b"spring:session:sessions:"
 DIGEST = b"sessionAttr:edge.digest"
 # Stands for a digest in the commands. Every substitute is as long as what it replaces.
 SOME_DIGEST = b"#" * 20
+# Each clone has its own cart, address and history, or one entry of the edge's cache would serve them all.
+PERSONAL = (b"SKU-48210", b"Alice Example", b"SKU-51000")
 
 
 def id_of(cookie: str) -> bytes:
@@ -28,19 +30,38 @@ def jdk_string(text: bytes) -> bytes:
     return b"\xac\xed\x00\x05t" + struct.pack(">H", len(text)) + text
 
 
+def personalize(text: bytes, number: int) -> bytes:
+    for part in PERSONAL:
+        text = text.replace(part, part[:-7] + b"%07d" % number)
+    return text
+
+
 def digest_term(name: bytes, value: bytes) -> int:
     return xxh64_intdigest(value, xxh64_intdigest(name))
 
 
 class Template:
-    """The one session in an empty store. With `expired`, it and its clones are due for the sweep."""
+    """The one session in an empty store. With `expired`, it and its clones are due for the sweep.
+
+    It is made with a login, unless `login` is the cookie of one.
+    """
 
     def __init__(
-        self, edge: Server, store: Store, data: dict[str, object], expired: bool = False, timeout: int | None = None
+        self,
+        edge: Server,
+        store: Store,
+        data: dict[str, object],
+        expired: bool = False,
+        timeout: int | None = None,
+        *,
+        login: str = "",
     ) -> None:
         self.store, self.count = store, 1
+        headers = payload.seed_headers(0, data, 1 if expired else timeout)
+        if login:
+            headers = {"Cookie": login, "X-Update": payload.compact({"set": data})}
         with Client(edge) as client:
-            self.id = id_of(client.ask("GET", "/seed", payload.seed_headers(0, data, 1 if expired else timeout)).cookie)
+            self.id = id_of(client.ask("GET", "/seed", headers).cookie or login)
             if expired:
                 time.sleep(1.1)
             else:
@@ -52,10 +73,20 @@ class Template:
         # The digest is a sum with one term for the id. A clone with a wrong one would make the edge
         # repair the ledger, which the rows that allow no write would notice.
         digest = int(fields[DIGEST][len(jdk_string(b"")) :])
-        self.other_terms = digest - digest_term(self.id, self.interval)
+        self.personal = {
+            name.removeprefix(b"sessionAttr:"): value
+            for name, value in fields.items()
+            if any(text in value for text in PERSONAL)
+        }
+        self.other_terms = digest - self._terms(self.id, None)
         commands = [command for key in store.call("KEYS", "*") for command in self._copy(key)]
         commands.append([b"HSET", HASH + self.id, DIGEST, jdk_string(SOME_DIGEST)])
         self.commands = b"".join(map(encode, commands))
+
+    def _terms(self, session_id: bytes, number: int | None) -> int:
+        """Those of the digest that differ from clone to clone. With no number they are the template's own."""
+        values = ((name, value if number is None else personalize(value, number)) for name, value in self.personal.items())
+        return digest_term(session_id, self.interval) + sum(digest_term(name, value) for name, value in values)
 
     def _names_session(self, text: bytes) -> bool:
         return any(name in text for name in (self.id, self.handle, self.user))
@@ -89,8 +120,8 @@ class Template:
 
         def commands(number: int) -> bytes:
             tail = b"%08x" % number
-            digest = (self.other_terms + digest_term(stem + tail, self.interval)) % 2**64
-            named = self.commands.replace(self.id, stem + tail).replace(self.handle, self.handle[:-8] + tail)
+            digest = (self.other_terms + self._terms(stem + tail, number)) % 2**64
+            named = personalize(self.commands, number).replace(self.id, stem + tail).replace(self.handle, self.handle[:-8] + tail)
             return named.replace(self.user, payload.user(0 if same_user else number).encode()).replace(
                 SOME_DIGEST, b"%020d" % digest
             )

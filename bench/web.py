@@ -14,6 +14,7 @@ from .rig import InvalidRunError, Server, ensure
 class Answer:
     body: bytes
     cookie: str
+    location: str
 
 
 class Client(HTTPConnection):
@@ -32,7 +33,8 @@ class Client(HTTPConnection):
     ) -> Answer:
         self.request(method, path, body or None, headers or {})
         with closing(self.getresponse()) as response:
-            answer = Answer(response.read(), response.getheader("Set-Cookie", "").partition(";")[0])
+            cookie = response.getheader("Set-Cookie", "").partition(";")[0]
+            answer = Answer(response.read(), cookie, response.getheader("Location", ""))
         if response.status != status:
             raise InvalidRunError(f"{method} {path}: {response.status} {answer.body[:300]!r}\n{self.server.tail()}")
         return answer

@@ -1,9 +1,10 @@
-"""A primary on another continent: reads from a replica next to the edge, and parallel edits."""
+"""A primary on another continent: reads from a replica next to the edge, sign-on, and parallel edits."""
 
 import json
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from threading import Barrier
@@ -13,6 +14,7 @@ from ..clones import Template
 from ..load import Load, Run
 from ..nginx import Origin
 from ..payload import DATA
+from ..provider import Provider
 from ..report import Report
 from ..rig import ROOT, Rig, Server, ensure, free_port, wait_until
 from ..store import Store
@@ -65,6 +67,16 @@ def run(rig: Rig, report: Report) -> None:
         report.at_most(f"{name}: a near read, over one next to Redis", runs[2].p50 - runs[0].p50, 2, " ms")
     report.text(f"Reads, one at a time and with touches, in milliseconds. The far primary is {DELAY} ms away.")
     report.table(["Host", "p50, next to Redis", "p50, far", "p50, far with a replica", "p99 of that"], rows)
+
+    provider, rows = Provider(rig), []
+    starters: dict[str, Callable[..., Server]] = {"Native server": hosts.native, "Components": hosts.wasm}
+    for name, start in starters.items():
+        servers = [start(rig, origin, url, **provider.variables()) for url in (primary.url, far)]
+        near, distant = (statistics.median(provider.log_in(server)[1] for _ in range(9)) for server in servers)
+        rows.append([name, f"{near:.0f}", f"{distant:.0f}", f"{(distant - near) / DELAY:.1f}"])
+        report.at_most(f"{name}: round trips that a callback waits for", round((distant - near) / DELAY), 3, "")
+    report.text("A sign-on's callback, for a browser with no session, in milliseconds.")
+    report.table(["Host", "Next to Redis", "Far", "Round trips"], rows)
 
     server = edges["Native server"][1]
     took = statistics.median(parallel_increments(server, cookie) for cookie in template.clone(5))

@@ -4,6 +4,7 @@ from .. import contestants, hosts, nginx, touches
 from ..clones import Template
 from ..load import Load
 from ..payload import DATA, compact
+from ..provider import Provider
 from ..report import Report, say
 from ..rig import Rig
 from ..rounds import Row, measure, ratio, show
@@ -26,11 +27,15 @@ def ours(rig: Rig, origin: nginx.Origin, host: str) -> list[Row]:
     template = Template(edge, store, DATA)
     cookies = template.clone(rig.options.sessions)
     logins = Load(edge, "/login", template.clone(rig.options.logins), renews=True)
+    provider, guarded_store = Provider(rig), Store(rig)
+    guard = hosts.BOTH[host](rig, origin, guarded_store.url, **provider.variables())
+    signed_on = Template(guard, guarded_store, DATA, login=provider.log_in(guard)[0]).clone(rig.options.sessions)
     return [
         # The server's own sweep may write to Redis at any time.
         Row(f"{host}: no cookie", Load(edge, "/open"), [store], writes=None if host == "server" else False),
         touches.steady(f"{host}: read", Load(edge, "/read", cookies), store),
         touches.busy(f"{host}: busy read", edge, store, cookies),
+        touches.steady(f"{host}: guarded read", Load(guard, "/read", signed_on), guarded_store),
         touches.steady(f"{host}: write", Load(edge, "/write", cookies), store, writes=True),
         touches.steady(f"{host}: login", logins, store, writes=True),
     ]
