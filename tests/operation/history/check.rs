@@ -155,7 +155,7 @@ fn check_id(issue: &Operation, uses: &[&Operation], enders: &Enders, may_evict: 
             }
             continue;
         };
-        if follows_lost_answer(later, seen, uses) {
+        if follows_lost_answer(issue, later, uses, enders) {
             continue;
         }
         let is_kept = match issue.action {
@@ -178,14 +178,22 @@ fn check_id(issue: &Operation, uses: &[&Operation], enders: &Enders, may_evict: 
 
 /// Whether this is the new, empty session that the contract gives an id whose replacement never reached the browser.
 /// A write with no session has then started it, and it has no login and nothing from before that change of id.
-fn follows_lost_answer(later: &Operation, seen: &Seen, uses: &[&Operation]) -> bool {
-    let earlier = || uses.iter().filter(|o| o.began < later.ended);
-    let may_have_started_it =
-        |o: &&Operation| matches!(o.action, Action::Set | Action::Edit) && o.seen.is_none() && o.new_id.is_none();
+fn follows_lost_answer(issue: &Operation, later: &Operation, uses: &[&Operation], enders: &Enders) -> bool {
+    let seen = later.seen.as_ref().unwrap();
+    let may_have_started_it = |o: &&Operation| {
+        matches!(o.action, Action::Set | Action::Edit)
+            && o.seen.is_none()
+            && o.new_id.is_none()
+            && o.began < later.ended
+    };
+    // It is empty if the write that started it has failed.
     let written = seen.data.iter().map(|(_, value)| value).chain(seen.items.iter().flatten()).min();
-    let may_have_changed_id =
-        |o: &&Operation| matches!(o.action, Action::Login | Action::Rotate) && Some(&o.began) < written;
-    seen.user.is_none() && earlier().any(may_have_started_it) && earlier().any(may_have_changed_id)
+    // A request with an older id follows the session, and so can replace this id too.
+    let may_have_changed_id = |o: &Operation| {
+        let is_meanwhile = o.tab / 2 == issue.tab / 2 && o.ended > issue.began && !std::ptr::eq(o, issue);
+        is_meanwhile && matches!(o.action, Action::Login | Action::Rotate) && written.is_none_or(|at| o.began < *at)
+    };
+    seen.user.is_none() && uses.iter().any(may_have_started_it) && enders.between(issue, later).any(may_have_changed_id)
 }
 
 /// Ends every session that is left, so that each must have exactly one ending.
