@@ -11,23 +11,22 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use edge_session::events::{self, KeyEvent};
-use edge_session::redis::Error;
+use edge_session::redis::{Error, Value};
 use edge_session::store::Store;
 use edge_session::time::Millis;
-use edge_session::{log, warn_once};
+use edge_session::{args, log, warn_once};
 use futures::{StreamExt, stream};
-use redis::aio::{PubSubSink, PubSubStream};
 use tokio::sync::mpsc::{self, Sender};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::host::Native;
-use crate::redis::{subscriber, translate};
+use crate::redis::{Link, encode};
 use crate::tasks::keep_running;
 
 const LOOK_FOR_MASTERS: Duration = Duration::from_secs(2);
-/// How often a subscription is tested, and how long Redis has to answer.
+/// How long a subscription may be silent before it is tested, and how long Redis has to answer.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const EVENTS_WAITING: usize = 10_000;
 const EVENTS_AT_ONCE: usize = 32;
@@ -88,12 +87,13 @@ async fn keep_listening(store: Rc<Store<Native>>, node: String, queue: Queue) {
     }
 }
 
-async fn subscribe(store: &Store<Native>, node: &str) -> Result<(PubSubSink, PubSubStream), Error> {
-    let (mut commands, messages) = in_time(subscriber(&store.config.store.url.at(node))).await?.split();
-    join_channels(store, &mut commands).await?;
+async fn subscribe(store: &Store<Native>, node: &str) -> Result<Link, Error> {
+    let mut link = in_time(Link::open(&store.config.store.url.at(node))).await?;
+    join_channels(store, &mut link).await?;
+    in_time(link.replies.next()).await??;
     match turn_key_events_on(store, node).await {
         // Hosted services refuse CONFIG. The sweep and the doctor tell of that.
-        Ok(()) | Err(Error::Refused(_)) => Ok((commands, messages)),
+        Ok(()) | Err(Error::Refused(_)) => Ok(link),
         Err(failure) => Err(failure),
     }
 }
@@ -106,41 +106,30 @@ async fn turn_key_events_on(store: &Store<Native>, node: &str) -> Result<(), Err
     store.servers().turn_on_key_events(node).await
 }
 
-async fn join_channels(store: &Store<Native>, commands: &mut PubSubSink) -> Result<(), Error> {
-    for event in ["expired", "del"] {
-        let channel = format!("__keyevent@{}__:{event}", store.config.store.url.database);
-        in_time(async { commands.subscribe(channel).await.map_err(translate) }).await?;
-    }
-    Ok(())
+async fn join_channels(store: &Store<Native>, link: &mut Link) -> Result<(), Error> {
+    let channel = |event| format!("__keyevent@{}__:{event}", store.config.store.url.database);
+    in_time(link.commands.send(&encode("SUBSCRIBE", &args![channel("expired"), channel("del")]))).await
 }
 
 /// Queues one master's key events until its connection fails.
-async fn listen(
-    store: &Store<Native>,
-    (mut commands, mut messages): (PubSubSink, PubSubStream),
-    queue: &Queue,
-) -> Result<Infallible, Error> {
-    let heartbeat = async {
-        loop {
-            sleep(HEARTBEAT).await;
-            // Subscribing again changes nothing, and unlike PING it needs no further right in an ACL.
-            join_channels(store, &mut commands).await?;
-        }
-    };
-    let receive = async {
-        while let Some(message) = messages.next().await {
-            let key = str::from_utf8(message.get_payload_bytes()).unwrap_or_default();
-            let event =
-                if message.get_channel_name().ends_with(":del") { KeyEvent::Deleted } else { KeyEvent::Expired };
-            if events::may_concern_a_session(key) && queue.try_send((event, key.to_owned())).is_err() {
-                warn_once!("key-events-dropped", "key events come too fast, so some endings wait for the sweep");
+async fn listen(store: &Store<Native>, mut link: Link, queue: &Queue) -> Result<Infallible, Error> {
+    loop {
+        let message = match timeout(HEARTBEAT, link.replies.next()).await {
+            Ok(message) => message??,
+            Err(_) => {
+                // Subscribing again changes nothing, and unlike PING it needs no further right in an ACL.
+                join_channels(store, &mut link).await?;
+                in_time(link.replies.next()).await??
             }
+        };
+        // The answer to a subscription has a number in the key's place.
+        let [_, channel, key @ Value::Bytes(_)] = message.as_slice() else {
+            continue;
+        };
+        let event = if channel.text().ends_with(":del") { KeyEvent::Deleted } else { KeyEvent::Expired };
+        if events::may_concern_a_session(key.text()) && queue.try_send((event, key.text().to_owned())).is_err() {
+            warn_once!("key-events-dropped", "key events come too fast, so some endings wait for the sweep");
         }
-        Err(Error::broken("Redis closed it"))
-    };
-    tokio::select! {
-        failure = heartbeat => failure,
-        failure = receive => failure,
     }
 }
 

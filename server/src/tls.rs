@@ -1,4 +1,4 @@
-//! TLS for clients and for origins. redis-rs sets up its own, from the same trust store.
+//! TLS for clients, for origins and for Redis.
 
 use std::io;
 use std::path::PathBuf;
@@ -8,30 +8,87 @@ use anyhow::Context;
 use edge_session::log;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::client::TlsStream;
+use tokio_rustls::rustls::client::Resumption;
+use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use tokio_rustls::rustls::{ClientConfig, Error, RootCertStore, ServerConfig};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use tokio_rustls::rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, ServerConfig, SignatureScheme};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::cli::Options;
 use crate::variables::read_file;
 
 /// Trusts the system's authorities, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`. They are read once.
-static CONNECTOR: LazyLock<Result<TlsConnector, Error>> = LazyLock::new(|| {
+static TRUSTING_SYSTEM: LazyLock<Result<ClientConfig, Error>> = LazyLock::new(|| {
     let (found, mut roots) = (rustls_native_certs::load_native_certs(), RootCertStore::empty());
     found.errors.iter().for_each(|error| log::warn("trust-store", error));
     roots.add_parsable_certificates(found.certs);
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    let mut config = builder.with_root_certificates(roots).with_no_client_auth();
-    config.alpn_protocols = vec![b"http/1.1".into()];
-    Ok(Arc::new(config).into())
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 });
 
-/// Starts TLS on a connection to `host`, whose certificate must be for that name or address.
+/// Starts TLS on a connection to the web server `host`, whose certificate must be for that name or address.
 pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(host: &str, stream: S) -> io::Result<TlsStream<S>> {
+    start(host, stream, |config| config.alpn_protocols = vec![b"http/1.1".into()]).await
+}
+
+/// As [`connect`], for Redis. If its URL `is_insecure`, any certificate will do.
+pub async fn connect_to_redis<S: AsyncRead + AsyncWrite + Unpin>(
+    host: &str,
+    stream: S,
+    is_insecure: bool,
+) -> io::Result<TlsStream<S>> {
+    let adjust = |config: &mut ClientConfig| {
+        if is_insecure {
+            let algorithms = provider().signature_verification_algorithms;
+            config.dangerous().set_certificate_verifier(Arc::new(AnyCertificate(algorithms.supported_schemes())));
+            // A session that was never verified must not be resumed by a connection that wants to be.
+            config.resumption = Resumption::disabled();
+        }
+    };
+    start(host, stream, adjust).await
+}
+
+async fn start<S: AsyncRead + AsyncWrite + Unpin>(
+    host: &str,
+    stream: S,
+    adjust: impl FnOnce(&mut ClientConfig),
+) -> io::Result<TlsStream<S>> {
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-    CONNECTOR.clone().map_err(io::Error::other)?.connect(name, stream).await
+    let mut config = TRUSTING_SYSTEM.clone().map_err(io::Error::other)?;
+    adjust(&mut config);
+    TlsConnector::from(Arc::new(config)).connect(name, stream).await
+}
+
+#[derive(Debug)]
+struct AnyCertificate(Vec<SignatureScheme>);
+
+type Signed = Result<HandshakeSignatureValid, Error>;
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Signed {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Signed {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.clone()
+    }
 }
 
 /// The files of `--tls-cert` and `--tls-key`, as they were when they were read.

@@ -137,8 +137,8 @@ impl Worker {
 impl Service for Worker {
     async fn answer(self: Rc<Self>, request: Request<Upload>, caller: Caller) -> Response<Body> {
         let (is_head, version, worker) = (request.method() == Method::HEAD, request.version(), Rc::clone(&self));
-        // Boxed first, since the scheduler moves a task a dozen times before it comes to rest.
-        let task = tasks::spawn(Box::pin(async move {
+        // Made in its place on the heap, since the scheduler would move all of it a dozen times.
+        let work = Box::write(Box::new_uninit(), async move {
             let (core, (head, body)) = (worker.core(), request.into_parts());
             let reception = Reception::open(&head, caller.connection.peer, Some(core.edge.config()));
             let work = pin!(worker.route(&core, Request::from_parts(head, body), &caller));
@@ -150,8 +150,8 @@ impl Service for Worker {
                 metrics::count(head.status, &summary);
             }
             Response::from_parts(head, body)
-        }));
-        let mut response = task.await.unwrap_or_else(|_| own(bug(), is_head));
+        });
+        let mut response = tasks::spawn(Box::into_pin(work)).await.unwrap_or_else(|_| own(bug(), is_head));
         if self.is_stopping() && version < Version::HTTP_2 && response.status() != StatusCode::SWITCHING_PROTOCOLS {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use http::Uri;
+use percent_encoding::percent_decode_str;
 
 /// An HTTP address.
 #[derive(Clone, Debug, PartialEq)]
@@ -107,7 +108,39 @@ impl RedisUrl {
         })
     }
 
+    /// Whether it is `rediss://`.
+    pub fn has_tls(&self) -> bool {
+        self.head.starts_with("rediss:")
+    }
+
+    /// Whether it ends in `#insecure`, so that the server's certificate is not checked.
+    pub fn is_insecure(&self) -> bool {
+        self.tail.ends_with("#insecure")
+    }
+
+    /// The arguments of `AUTH`: a user if there is one, and the password. Empty without a password.
+    pub fn login(&self) -> Vec<Vec<u8>> {
+        let credentials = self.head.split_once("://").and_then(|(_, rest)| rest.strip_suffix('@')?.split_once(':'));
+        let parts = credentials.filter(|(_, password)| !password.is_empty()).into_iter().flat_map(<[&str; 2]>::from);
+        parts.filter(|part| !part.is_empty()).map(|part| percent_decode_str(part).collect()).collect()
+    }
+
     pub fn at(&self, node: &str) -> String {
         [&self.head, node, &self.tail].concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_at_redis_is_a_password_with_or_without_a_user() {
+        let cases: [(&str, &[&str]); 5] =
+            [("", &[]), ("ann@", &[]), ("ann:@", &[]), (":p%40:s@", &["p@:s"]), ("a%20b:p@", &["a b", "p"])];
+        for (credentials, expected) in cases {
+            let url = RedisUrl::parse(&format!("redis://{credentials}host/2")).expect("a valid URL");
+            assert_eq!(url.login(), expected.iter().map(|part| part.as_bytes()).collect::<Vec<_>>(), "{credentials}");
+        }
     }
 }

@@ -24,7 +24,8 @@ impl SessionId {
     /// Spring keeps other keys under `sessions:`, so an id that would name one of those is refused.
     pub fn parse(text: &str) -> Option<Self> {
         // Braces would choose a cluster's slot. The rest can't stand unescaped in JSON or a cookie.
-        let is_legal = |byte: u8| byte.is_ascii_graphic() && !br#"{}"\%;,"#.contains(&byte);
+        let is_legal =
+            |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'{' | b'}' | b'"' | b'\\' | b'%' | b';' | b',');
         let names_other_key = text == "expirations"
             || text.starts_with("expires:")
             || text.starts_with("index:")

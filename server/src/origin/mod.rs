@@ -24,6 +24,7 @@ use http::{HeaderValue, Request, Response, Uri};
 use hyper::body::{Body as _, Incoming};
 use tokio::time::{Instant, sleep_until, timeout};
 
+pub use self::connect::{Endpoint, Transport};
 pub use self::fetch::{fetch, limit_fetches};
 use self::instances::Instance;
 pub use self::instances::{Origins, Upstream};

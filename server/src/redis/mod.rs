@@ -1,77 +1,98 @@
-//! Bare connections to Redis, from redis-rs. The core does the timing out, the reconnecting, and
-//! all that concerns Cluster and Sentinel.
+//! Bare connections to Redis, on which calls overlap. The core does the timing out, the reconnecting, and all that
+//! concerns Cluster and Sentinel.
+//!
+//! The server speaks the protocol itself, since a general client took a quarter of the instructions of a read.
 
-use edge_session::redis::{Answer, Driver, Error, Value};
-use redis::aio::{MultiplexedConnection, PubSub};
-use redis::io::tcp::TcpSettings;
-use redis::{AsyncConnectionConfig, Client, Cmd, IntoConnectionInfo, RedisError, RedisResult};
+mod link;
+mod protocol;
 
+use std::cell::{OnceCell, RefCell};
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::rc::Rc;
+
+use edge_session::redis::{Answer, Driver, Error};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_local;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::link::Link;
+pub use self::protocol::encode;
 use crate::host::Native;
 use crate::large_sessions;
 
 /// Commands that may wait to be written in one go. Further callers wait their turn.
 const PIPELINE: usize = 1024;
 
-impl Driver for Native {
-    type Connection = MultiplexedConnection;
+/// An encoded command, and where its reply goes.
+type Call = (Vec<u8>, oneshot::Sender<Answer>);
 
-    async fn open(url: &str) -> Result<MultiplexedConnection, Error> {
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(None)
-            .set_response_timeout(None)
-            .set_pipeline_buffer_size(PIPELINE);
-        // Boxed, or each request's future would have room for a TLS handshake.
-        let opening = Box::pin(async { client(url)?.get_multiplexed_async_connection_with_config(&config).await });
-        opening.await.map_err(translate)
+/// It closes when it is dropped.
+pub struct Connection {
+    calls: mpsc::Sender<Call>,
+    /// Why it has ended.
+    failure: Rc<OnceCell<Error>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Driver for Native {
+    type Connection = Connection;
+
+    async fn open(url: &str) -> Result<Connection, Error> {
+        let link = Link::open(url).await?;
+        let (calls, queue) = mpsc::channel(PIPELINE);
+        let failure = Rc::new(OnceCell::new());
+        let cause = Rc::clone(&failure);
+        let task = spawn_local(async move {
+            let Err(error) = carry(link, queue).await;
+            cause.get_or_init(|| error);
+        });
+        Ok(Connection { calls, failure, _task: AbortOnDropHandle::new(task) })
     }
 
-    async fn execute(connection: &MultiplexedConnection, command: &str, arguments: &[Vec<u8>]) -> Answer {
-        let bytes = command.len() + arguments.iter().map(Vec::len).sum::<usize>();
-        let mut call = Cmd::with_capacity(1 + arguments.len(), bytes);
-        call.arg(command).arg(arguments);
-        let reply = connection.clone().send_packed_command(&call).await.map_err(translate)?;
-        let mut values = Vec::new();
-        flatten(reply, &mut values)?;
+    async fn execute(connection: &Connection, command: &str, arguments: &[Vec<u8>]) -> Answer {
+        let (sender, reply) = oneshot::channel();
+        // If the connection has ended, this drops the sender.
+        let _ = connection.calls.send((encode(command, arguments), sender)).await;
+        let ended = || connection.failure.get().cloned().unwrap_or_else(|| Error::broken("it has ended"));
+        let values = reply.await.map_err(|_| ended())??;
         large_sessions::count_reply(&values);
         Ok(values)
     }
 }
 
-/// A connection for subscriptions.
-pub async fn subscriber(url: &str) -> Result<PubSub, Error> {
-    client(url).map_err(translate)?.get_async_pubsub().await.map_err(translate)
-}
-
-/// The core's error for one of redis-rs.
-pub fn translate(error: RedisError) -> Error {
-    match error.code() {
-        Some(code) => Error::from_reply(code, error.detail().unwrap_or_default()),
-        None => Error::broken(&error.to_string()),
-    }
-}
-
-fn client(url: &str) -> RedisResult<Client> {
-    let info = url.into_connection_info()?.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-    // `CLIENT SETINFO` would need a right of its own in an ACL.
-    let login = info.redis_settings().clone().set_skip_set_lib_name();
-    Client::open(info.set_redis_settings(login))
-}
-
-fn flatten(reply: redis::Value, values: &mut Vec<Value>) -> Result<(), Error> {
-    match reply {
-        redis::Value::Nil => values.push(Value::Nil),
-        redis::Value::Int(number) => values.push(Value::Int(number)),
-        redis::Value::BulkString(bytes) => values.push(Value::Bytes(bytes)),
-        redis::Value::SimpleString(text) => values.push(Value::Bytes(text.into_bytes())),
-        redis::Value::Okay => values.push(Value::Bytes(b"OK".into())),
-        redis::Value::Array(items) => {
-            values.reserve(items.len());
-            items.into_iter().try_for_each(|item| flatten(item, values))?;
+/// Writes the calls and hands out their replies, which Redis gives in the same order.
+async fn carry(Link { mut commands, mut replies }: Link, mut queue: mpsc::Receiver<Call>) -> Result<Infallible, Error> {
+    let waiting = RefCell::new(VecDeque::new());
+    let write = async {
+        let mut calls = Vec::new();
+        while queue.recv_many(&mut calls, PIPELINE).await > 0 {
+            // A caller that has given up while Redis was stalled must not have its write arrive much later.
+            calls.retain(|(_, sender)| !sender.is_closed());
+            let mut bytes = Vec::with_capacity(calls.iter().map(|(command, _)| command.len()).sum());
+            for (command, sender) in calls.drain(..) {
+                bytes.extend(command);
+                waiting.borrow_mut().push_back(sender);
+            }
+            commands.send(&bytes).await?;
         }
-        redis::Value::ServerError(error) => {
-            return Err(Error::from_reply(error.code(), error.details().unwrap_or_default()));
+        Err(Error::broken("it is no longer used"))
+    };
+    let read = async {
+        loop {
+            let answer = replies.next().await?;
+            let Some(sender) = waiting.borrow_mut().pop_front() else {
+                // Redis says so when it has too many clients, or is in protected mode.
+                return Err(Error::broken(
+                    &answer.err().map_or("a reply to no command".into(), |error| error.to_string()),
+                ));
+            };
+            let _ = sender.send(answer);
         }
-        _ => return Err(Error::broken("the reply has a type that was not asked for")),
+    };
+    tokio::select! {
+        biased;
+        failure = read => failure,
+        failure = write => failure,
     }
-    Ok(())
 }

@@ -98,9 +98,6 @@ pub fn whole_hash(key: &str) -> Command {
 /// The reply to [`whole_hash`].
 pub fn fields(reply: Vec<Value>) -> Fields {
     let mut values = reply.into_iter().map(Value::into_bytes);
-    let mut fields = Fields::new();
-    while let (Some(name), Some(value)) = (values.next(), values.next()) {
-        fields.extend(String::from_utf8(name).ok().map(|name| (name, value)));
-    }
-    fields
+    let pairs = std::iter::from_fn(|| values.next().zip(values.next()));
+    pairs.filter_map(|(name, value)| Some((String::from_utf8(name).ok()?, value))).collect()
 }
