@@ -8,7 +8,8 @@ use serde_json::json;
 use crate::{alive, await_jobs, sign_on};
 
 fn evicting(policy: &str) -> Arc<Redis> {
-    Arc::new(Redis::single(&format!("maxmemory 4mb\nmaxmemory-policy {policy}")))
+    // With the default of five samples, chance decides how long an old key stays, and whether a used one goes.
+    Arc::new(Redis::single(&format!("maxmemory 4mb\nmaxmemory-policy {policy}\nmaxmemory-samples 64")))
 }
 
 fn evict(rig: &Rig, patterns: &[&str]) {

@@ -6,7 +6,7 @@ use std::fmt;
 
 use edge_support::Rig;
 
-use super::load::{Action, Operation, Seen, user_of};
+use super::load::{Action, Operation, user_of};
 
 pub struct Verdict {
     pub violations: Vec<String>,
