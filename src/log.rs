@@ -96,6 +96,7 @@ pub fn line<'a>(level: &str, kind: &str, members: impl IntoIterator<Item = (&'a 
     trace::with(|trace| {
         let facts = [
             ("request_id", Some(trace.id.as_str())),
+            ("trace_id", trace.span.as_ref().map(|span| span.trace_id())),
             ("route", trace.route.as_deref()),
             ("origin", trace.origin.as_deref()),
             ("handle", trace.handle.as_deref()),

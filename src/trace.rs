@@ -2,6 +2,7 @@
 //!
 //! Requests share a thread, so a request's trace is the current one only while its future is polled.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -35,8 +36,25 @@ pub struct Trace {
     pub read_from: Option<&'static str>,
     /// The age of the replica's heartbeat, in milliseconds, if the request saw one that counts.
     pub replica_lag: Option<i64>,
+    /// The host's span for the request, if it exports traces.
+    pub span: Option<Rc<dyn Span>>,
     /// Each closes when a task that must not be lost has ended.
     pub tasks: Rc<RefCell<Vec<oneshot::Receiver<()>>>>,
+}
+
+/// A request's part in a distributed trace. Only its host knows more of it.
+pub trait Span: Any {
+    /// The trace's id in hex, by which a line of the log leads to it.
+    fn trace_id(&self) -> &str;
+
+    /// Starts the span of a call to Redis, unless the request is not sampled.
+    fn begin_redis_call(&self, command: &str) -> Option<Box<dyn CallSpan>>;
+}
+
+/// The span of a call that a request makes.
+pub trait CallSpan {
+    /// Ends it, with the word for the call's failure if it failed.
+    fn end(self: Box<Self>, failure: Option<&'static str>);
 }
 
 /// The time in which at least one of several waits went on.

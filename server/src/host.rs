@@ -4,6 +4,7 @@ use edge_session::host::{Fetched, Host};
 use edge_session::runtime::Runtime;
 use edge_session::time::Millis;
 
+use crate::spans::Call;
 use crate::tasks::{self, duration};
 use crate::{metrics, origin};
 
@@ -24,7 +25,15 @@ impl Runtime for Native {
 
 impl Host for Native {
     async fn fetch(request: http::Request<Vec<u8>>, timeout: Millis, body_limit: Option<usize>) -> Fetched {
-        Box::pin(origin::fetch(request, duration(timeout), body_limit)).await
+        let traced = async move {
+            let call = Call::to_server(request.method(), request.uri());
+            let answer = origin::fetch(request, duration(timeout), body_limit).await;
+            if let Some(call) = call {
+                call.end_http(answer.as_ref().map(http::Response::status).map_err(|_| "no-answer"));
+            }
+            answer
+        };
+        Box::pin(traced).await
     }
 
     fn metrics() -> String {

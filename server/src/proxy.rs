@@ -23,7 +23,7 @@ use crate::places::{self, Claim};
 use crate::settings::Core;
 use crate::socket::{self, Sockets, Watched};
 use crate::tasks::{self, duration};
-use crate::{origin, trailers};
+use crate::{origin, spans, trailers};
 
 /// The origin's response, or the edge's own reply.
 pub async fn forward(
@@ -47,7 +47,7 @@ pub async fn forward(
         Admission::Forward(forward, ticket) => (forward, ticket),
     };
     let body_timeout = duration(forward.body_timeout);
-    let response = exchange(core, forward, upload, &ticket, busy).await;
+    let response = spans::end_origin(exchange(core, forward, upload, &ticket, busy).await);
     let (mut head, body) = response.map_err(|problem| ticket.fail(problem))?.into_parts();
 
     let ends = match head.status {
@@ -82,13 +82,14 @@ pub async fn forward(
 /// Waits for the origin's response in one of its places, unless the request has to give way to another.
 async fn exchange(
     core: &Core,
-    forward: Forward,
+    mut forward: Forward,
     upload: Upload,
     ticket: &Ticket<'_, Native>,
     busy: &Busy,
 ) -> Result<Response<Incoming>, Problem> {
     let upstream = forward.origin.as_ref().and_then(|origin| core.settings.origins.get(origin));
     let upstream = upstream.ok_or_else(|| Kind::Internal.because("the route's origin is not among the settings"))?;
+    spans::begin_origin(&mut forward.head);
     let mut path = DefaultHasher::new();
     forward.head.uri.path().hash(&mut path);
     busy.pace().work();

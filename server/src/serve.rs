@@ -28,7 +28,7 @@ use crate::client::{Accepted, Listener, Port};
 use crate::reload::Reloader;
 use crate::settings::Settings;
 use crate::worker::{Shared, Worker};
-use crate::{limits, logger, origin, reaper, tasks};
+use crate::{limits, logger, origin, otlp, reaper, tasks};
 
 /// Serves until a signal, and then drains.
 pub fn run(options: Options) -> Result<()> {
@@ -39,6 +39,7 @@ pub fn run(options: Options) -> Result<()> {
     let reloader = Reloader::new(Arc::clone(&options), connections)?;
     origin::limit_fetches(reloader.connections());
     let _flush = logger::start()?;
+    let _last_spans = otlp::start();
     let runtime = tasks::runtime()?;
     let outcome = runtime.block_on(serve(&options, reloader, threads));
     // Dropping it would wait for a name lookup that hangs.

@@ -29,7 +29,7 @@ use crate::client::{self, Accepted, Caller, Port, Service};
 use crate::large_sessions::Load;
 use crate::settings::{Core, Settings};
 use crate::socket::Sockets;
-use crate::{limits, metrics, proxy, tasks};
+use crate::{limits, metrics, proxy, spans, tasks};
 
 /// An idle connection is left open for this long after its port has closed, in case a request is on its way.
 const LAST_CALL: Duration = Duration::from_secs(1);
@@ -141,10 +141,12 @@ impl Service for Worker {
         let work = Box::write(Box::new_uninit(), async move {
             let (core, (head, body)) = (worker.core(), request.into_parts());
             let reception = Reception::open(&head, caller.connection.peer, Some(core.edge.config()));
+            spans::begin_request(&reception, &head, caller.connection.peer, core.edge.config());
             let work = pin!(worker.route(&core, Request::from_parts(head, body), &caller));
             let outcome = reception.attend(pin!(isolated(work))).await;
             let (mut head, body) = outcome.unwrap_or_else(|reply| own(reception.present(reply), is_head)).into_parts();
             let summary = reception.close(&mut head);
+            spans::end_request(&reception, head.status, summary.problem);
             // With no token nobody could read them.
             if core.settings.config.variables.has_operators() {
                 metrics::count(head.status, &summary);

@@ -163,10 +163,19 @@ impl<H: Host> Edge<H> {
             self.config().ensure_origin()?;
             return Err(Kind::NotFound.because("no route has an origin for this host and path"));
         }
-        guard::refuse_cross_site(exchange)?;
+        if let Err(problem) = guard::refuse_cross_site(exchange) {
+            Box::pin(self.name_victim(exchange)).await;
+            return Err(problem);
+        }
         let visitor = Visitor::identify(&self.store, exchange).await?;
         guard::refuse_cross_site_socket(exchange, &visitor)?;
         Ok(visitor)
+    }
+
+    /// For the log's line about a forged request, which must not count as a use of the session.
+    async fn name_victim(&self, exchange: &Exchange<'_>) {
+        let found = self.store.sessions().peek(&self.offered_ids(&exchange.request.headers)).await;
+        found.into_iter().flatten().for_each(|session| visitor::name_in_log(&session));
     }
 
     async fn pass(&self, ticket: &mut Ticket<'_, H>) -> Result<Forward, Box<Reply>> {

@@ -72,6 +72,11 @@ impl Reception {
         }
     }
 
+    /// What is known of the request so far.
+    pub fn trace(&self) -> &trace::Shared {
+        &self.trace
+    }
+
     /// Runs the work of answering, so that what it logs names this request.
     pub async fn attend<F: Future>(&self, work: Pin<&mut F>) -> F::Output {
         trace::within(&self.trace, work).await
@@ -129,7 +134,7 @@ fn is_request_id(text: &str) -> bool {
 }
 
 /// The path with `*` for each long segment, and without the parameters in which servlets put a session id.
-fn without_secrets(path: &str) -> String {
+pub fn without_secrets(path: &str) -> String {
     let segments =
         path.split('/').take(MAX_LOGGED_SEGMENTS).map(|segment| segment.split(';').next().unwrap_or_default());
     segments.map(|segment| if segment.len() < SECRET_BYTES { segment } else { "*" }).collect::<Vec<_>>().join("/")

@@ -122,13 +122,17 @@ impl<H: Driver> Redis<H> {
                 answer => answer,
             }
         };
-        self.in_time(pin!(attempts)).await
+        let attempts = pin!(attempts);
+        if has_span() {
+            return Box::pin(self.in_span(command, attempts)).await;
+        }
+        self.in_time(attempts).await
     }
 
     /// Sends a command to one of [`Self::masters`].
     pub async fn call_node(&self, node: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
         let url = self.config.url.at(node);
-        self.in_time(pin!(self.pool.send(&url, command, arguments))).await
+        self.in_span(command, pin!(self.pool.send(&url, command, arguments))).await
     }
 
     /// Every master, as `host:port`.
@@ -141,6 +145,16 @@ impl<H: Driver> Redis<H> {
             }
         }))
         .await
+    }
+
+    /// As [`Self::in_time`], with a span for the call if the request is traced.
+    async fn in_span(&self, command: &str, work: Pin<&mut impl Future<Output = Answer>>) -> Answer {
+        let span = trace::with(|trace| trace.span.as_ref()?.begin_redis_call(command)).flatten();
+        let answer = self.in_time(work).await;
+        if let Some(span) = span {
+            span.end(answer.as_ref().err().map(|error| if *error == Error::Timeout { "timeout" } else { "failed" }));
+        }
+        answer
     }
 
     async fn in_time<T>(&self, work: Pin<&mut impl Future<Output = Result<T, Error>>>) -> Result<T, Error> {
@@ -168,6 +182,10 @@ impl<H: Driver> Redis<H> {
     fn configured_nodes(&self) -> impl Iterator<Item = String> {
         self.config.nodes.iter().map(|url| url.at(&url.node))
     }
+}
+
+fn has_span() -> bool {
+    trace::with(|trace| trace.span.is_some()) == Some(true)
 }
 
 /// Redis names IPv6 nodes without brackets.

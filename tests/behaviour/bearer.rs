@@ -97,6 +97,7 @@ fn it_counts_only_on_routes_that_name_it_and_never_together_with_a_cookie() {
     assert_eq!(get(&rig, "/", &token).ok().seen().context(), None);
     let lacking = get(&rig, "/admin", &token);
     lacking.problem(403, "role-required");
+    assert!(rig.edge.line_about(&lacking, "role-required")["user"].as_str().unwrap().starts_with("ci:"));
     assert_eq!(lacking.header("www-authenticate"), Some(r#"Bearer error="insufficient_scope""#));
     get(&rig, "/admin", &issuer.sign(claims(json!({"scope": ["admin"]})))).ok();
     let form =

@@ -1,15 +1,11 @@
 //! Each request has an id that the client, the origin and the log agree on.
 
-use edge_support::{Message, Mode, Request, Rig, in_parallel, until};
+use edge_support::{Message, Mode, Request, Rig, in_parallel};
 use serde_json::{Value, json};
 
 /// The log's line of that type about the request that got this response.
 fn line(rig: &Rig, response: &Message, kind: &str) -> Value {
-    until("the line is logged", || {
-        let lines = rig.edge.process.log();
-        let mut lines = lines.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        lines.find(|line| line["request_id"] == response.header("x-request-id").unwrap() && line["type"] == kind)
-    })
+    rig.edge.line_about(response, kind)
 }
 
 #[test]
@@ -55,4 +51,26 @@ fn the_access_log_has_a_line_a_request_with_no_query_or_id() {
     assert_eq!(line(&rig, &rig.browser().get("/staff"), "access")["problem"], "login-required");
     let swept = browser.get(&format!("/.edge-session/sweep?token={}", edge_support::SWEEP_TOKEN));
     assert_eq!(line(&rig, &swept, "access")["path"], "/.edge-session/sweep");
+}
+
+#[test]
+fn access_lines_and_refusals_name_the_user_and_the_handle() {
+    let rig = Rig::new("log.access = true\n[[route]]\nprefix = '/staff'\nrequire_roles = ['ROLE_ADMIN']\ncsrf = true");
+    let (mut browser, name) = (rig.browser(), "Zoë\",\"level\":\"audit");
+    let login = browser.log_in(name);
+    let expected = json!([name, browser.handle()]);
+    let forged = browser.send(Request::post("/staff").header("sec-fetch-site", "cross-site"));
+    let (refused, logout) = (browser.get("/staff"), browser.update(json!({"logout": true})));
+    for (response, kind) in [
+        (&login, "access"),
+        (&refused, "role-required"),
+        (&refused, "access"),
+        (&forged, "cross-site"),
+        (&logout, "access"),
+    ] {
+        let logged = line(&rig, response, kind);
+        assert_eq!(json!([logged["user"], logged["handle"]]), expected, "{kind}");
+    }
+    assert_eq!(line(&rig, &browser.get("/"), "access").get("user"), None);
+    assert_eq!(line(&rig, &rig.edge.admin("GET", "stats", ""), "access")["operator"], "admin_token");
 }

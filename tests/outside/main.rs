@@ -9,5 +9,6 @@ mod gateways;
 mod kubernetes;
 mod manual;
 mod monitoring;
+mod traces;
 
 const PYTHON: &str = "target/venv/outside/bin/python";

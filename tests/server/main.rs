@@ -19,6 +19,7 @@ mod replicas;
 mod rotation;
 mod sockets;
 mod tls;
+mod traces;
 
 use std::process::Command;
 

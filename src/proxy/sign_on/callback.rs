@@ -25,6 +25,7 @@ use crate::session::update::{Login, Step, Update};
 use crate::session::{Handle, Reason, Session};
 use crate::store::Store;
 use crate::time::{self, MINUTE, SECOND};
+use crate::trace;
 
 /// The errors with which a provider says that it can't vouch for anyone without a question.
 const NEEDS_QUESTION: [&str; 5] =
@@ -166,6 +167,9 @@ impl<H: Host> Callback<'_, H> {
             }
             _ => (Start::Usual, Start::Retry),
         };
+        if let Failure::NotAllowed { account, .. } = &failure {
+            trace::with(|trace| trace.user = Some(account.clone()));
+        }
         let is_stale = match &failure {
             Failure::Declined(code) => code != "access_denied",
             Failure::NotAllowed { .. } => false,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use http::Method;
 
-use super::{Absence, Visitor, near, visit};
+use super::{Absence, Visitor, name_in_log, near, visit};
 use crate::config::{CsrfToken, SessionUse};
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
@@ -82,7 +82,7 @@ impl Visitor {
             }
             Err(problem) => return Err(problem),
         }
-        trace::with(|trace| trace.handle = visitor.session.as_ref().map(|session| session.handle.as_str().to_owned()));
+        visitor.session.as_deref().into_iter().for_each(name_in_log);
         visitor.confirm_id(store);
         Ok(visitor)
     }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use http::StatusCode;
 
-use super::{Absence, Visitor, visit};
+use super::{Absence, Visitor, name_in_log, visit};
 use crate::config::SessionUse;
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
@@ -44,6 +44,9 @@ impl Visitor {
                 error.log();
             }
             self.has_logged_out = was_logged_in && !self.is_logged_in();
+            if !self.has_logged_out {
+                self.session.as_deref().into_iter().for_each(name_in_log);
+            }
         }
         let session = self.session.as_deref();
         let mut update = parse(exchange, &instructions.updates, omitted)?;
@@ -100,6 +103,9 @@ impl Visitor {
             self.session = applied.session.map(Rc::new);
         } else if self.session.is_none() {
             self.session = applied.session.filter(|session| self.offered.contains(&session.id)).map(Rc::new);
+        }
+        if self.is_logged_in() || !update.has(|step| matches!(step, Step::Logout)) {
+            self.session.as_deref().into_iter().for_each(name_in_log);
         }
         Ok(())
     }

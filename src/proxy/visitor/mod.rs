@@ -23,6 +23,7 @@ use crate::session::grant::Grant;
 use crate::session::vault::CookieChange;
 use crate::session::{Session, SessionId};
 use crate::store::Visit;
+use crate::trace;
 
 /// Why there is no session, in the words of `Edge-Session-Status`.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -123,4 +124,12 @@ fn visit(exchange: &Exchange) -> Visit {
         client: Some(exchange.client.describe(&exchange.request)),
         extends: exchange.route.session == SessionUse::On,
     }
+}
+
+/// Has the request's lines in the log name this session. After a logout they go on naming the one that ended.
+pub(super) fn name_in_log(session: &Session) {
+    trace::with(|trace| {
+        trace.handle = Some(session.handle.as_str().to_owned());
+        trace.user.clone_from(&session.identity.user);
+    });
 }

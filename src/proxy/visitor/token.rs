@@ -11,6 +11,7 @@ use crate::oidc::bearer;
 use crate::problem::{Kind, Problem};
 use crate::proxy::Exchange;
 use crate::store::Store;
+use crate::trace;
 
 impl Visitor {
     /// None if the request has no bearer token. One that is wrong is a problem, and never falls back to the cookie.
@@ -28,6 +29,7 @@ impl Visitor {
         let names = exchange.guards().flat_map(|route| &route.bearer);
         let bearers: Vec<_> = names.filter_map(|name| exchange.config.bearer(name)).collect();
         let caller = bearer::identify(store, token, &bearers).await?;
+        trace::with(|trace| trace.user = Some(caller.user.clone()));
         let token = if exchange.route.relay_token { Token::Valid(token.to_owned()) } else { Token::None };
         Ok(Some(Self { caller: Some(Rc::new(caller)), token, ..Self::default() }))
     }

@@ -15,6 +15,7 @@ fn a_refused_user_is_named_and_gets_in_with_another_account() {
     let callback = provider.visit(&begin(&mut browser, "/tool/a?b"), private);
     let refusal = browser.send(page(&callback));
     assert_page(&refusal, 403, &["&#60;b&#62;ann@home.example may not use"]);
+    assert_eq!(rig.edge.line_about(&refusal, "login-refused")["user"], "<b>ann@home.example");
 
     let again = location(browser.send(page(&link(&refusal, "Try this account again"))));
     let other = location(browser.send(page(&link(&refusal, "Use another account"))));
