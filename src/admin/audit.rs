@@ -18,6 +18,8 @@ pub struct Audit {
     action: &'static str,
     recorded: Recorded,
     members: Vec<(&'static str, Value)>,
+    /// The work has begun, and the line has not been written.
+    is_open: bool,
 }
 
 impl Audit {
@@ -25,7 +27,13 @@ impl Audit {
     pub fn new(action: &Action, client: Option<IpAddr>) -> Self {
         let (name, _, recorded) = action.facts();
         let client = ("client", client.map(|address| address.to_string()).into());
-        Self { action: name, recorded, members: vec![("action", name.into()), client] }
+        Self { action: name, recorded, members: vec![("action", name.into()), client], is_open: false }
+    }
+
+    /// The operator may do this. From now on the call gets its line, even if its host drops it halfway.
+    pub fn begin(&mut self, operator: &str) {
+        self.note("operator", operator);
+        self.is_open = true;
     }
 
     /// Adds a member to the line.
@@ -56,8 +64,8 @@ impl Audit {
     }
 
     /// Answers a call whose token is wrong, or does not reach that far. Anyone can cause these, so their rate is bounded.
-    pub fn refuse(self, problem: Problem) -> Reply {
-        log::warn_with(problem.kind.name(), &problem, self.members);
+    pub fn refuse(mut self, problem: Problem) -> Reply {
+        log::warn_with(problem.kind.name(), &problem, std::mem::take(&mut self.members));
         problem.into_reply()
     }
 
@@ -70,12 +78,39 @@ impl Audit {
             Err(problem) => problem.kind.name(),
         };
         let reply = outcome.unwrap_or_else(Problem::report);
-        if self.recorded == Recorded::Always {
+        self.note("status", reply.status().as_u16());
+        self.write(result);
+        reply
+    }
+
+    fn write(&mut self, result: &str) {
+        if std::mem::take(&mut self.is_open) && self.recorded == Recorded::Always {
             self.members.retain(|(name, _)| !["action", "finished"].contains(name));
             self.note("result", result);
-            self.note("status", reply.status().as_u16());
-            log::audit(self.action, self.members);
+            log::audit(self.action, std::mem::take(&mut self.members));
         }
-        reply
+    }
+}
+
+impl Drop for Audit {
+    fn drop(&mut self) {
+        self.write("cut-short");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::*;
+
+    #[test]
+    fn a_call_that_is_dropped_halfway_has_its_line() {
+        static LINES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+        log::redirect(|line, is_audit| LINES.lock().expect("no panic").extend(is_audit.then_some(line)));
+        drop(Audit::new(&Action::LogOutEveryone, None));
+        Audit::new(&Action::LogOutEveryone, None).begin("ada");
+        let lines = LINES.lock().expect("no panic");
+        assert!(matches!(&lines[..], [line] if line.contains(r#""operator":"ada","result":"cut-short""#)), "{lines:?}");
     }
 }

@@ -125,6 +125,7 @@ async fn answer<H: Host>(
         let allowed = Action::methods_at(path);
         return if allowed.is_empty() { Err(no_such_route()) } else { Ok(wrong_method(&allowed)) };
     }
+    audit.begin(operator.name);
     let outcome = act(store, action, operator, &mut audit, request, body).await;
     Ok(audit.conclude(outcome))
 }

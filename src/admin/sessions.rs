@@ -46,10 +46,11 @@ pub async fn list<H: Host>(store: &Store<H>, request: &Head) -> Result<Value, Pr
 /// As [`list`], for one user.
 pub async fn of_user<H: Host>(store: &Store<H>, user: &str, request: &Head) -> Result<Value, Problem> {
     let page = Page::of(request, is_handle)?;
-    let handles = store.users().handles_of(user, page.cursor.as_deref(), page.limit + 1).await?;
+    let (handles, has_whole_index) = store.users().handles_of(user, page.cursor.as_deref(), page.limit + 1).await?;
     let (sessions, next) =
         listing(store, &page, handles, |session| session.identity.logged_in && session.identity.may_be(user)).await?;
-    Ok(json!({"sessions": sessions, "next": next, "complete": store.revocations().lists_are_complete().await?}))
+    let complete = has_whole_index && store.revocations().lists_are_complete().await?;
+    Ok(json!({"sessions": sessions, "next": next, "complete": complete}))
 }
 
 /// One step of a search of all keys, which puts the user's sessions that no list has into their list.

@@ -76,15 +76,25 @@ impl<H: Driver> Users<'_, H> {
         self.handles(cursor, count).await
     }
 
-    /// As [`Self::all_handles`], for one user. It first enters in the ledger those that only Spring has seen.
-    pub async fn handles_of(&self, user: &str, cursor: Option<&str>, count: usize) -> Result<Vec<Handle>, Error> {
-        let mut handles = self.track_indexed(user, 3 * count).await?;
+    /// As [`Self::all_handles`], for one user. It first enters in the ledger those that only Spring has seen,
+    /// and also tells whether that was all of Spring's index.
+    pub async fn handles_of(
+        &self,
+        user: &str,
+        cursor: Option<&str>,
+        count: usize,
+    ) -> Result<(Vec<Handle>, bool), Error> {
+        let (mut handles, is_all) = match self.track_indexed(user, 3 * count).await {
+            // A full Redis still lists those that the ledger has.
+            Err(error) if error.is_refused_write() => (Vec::new(), false),
+            outcome => outcome?,
+        };
         handles.retain(|handle| cursor.is_none_or(|cursor| handle.as_str() < cursor));
         handles.extend(self.recorded_handles(user, cursor, count).await?);
         handles.sort_unstable_by(|one, other| other.cmp(one));
         handles.dedup();
         handles.truncate(count);
-        Ok(handles)
+        Ok((handles, is_all))
     }
 
     /// What `describe` makes of each live session with one of these handles.
@@ -144,9 +154,10 @@ impl<H: Driver> Users<'_, H> {
     /// Enters in the ledger those of the user's sessions that only Spring has seen, and gives the handles of those
     /// that it can't list under the user, since their principal has no name that it can read.
     ///
-    /// It looks at `thorough` of the index's ids, and at further ones only if they lack a snapshot.
-    async fn track_indexed(&self, user: &str, thorough: usize) -> Result<Vec<Handle>, Error> {
-        let (mut ids, _) = self.indexed_ids(user, INDEX_SAMPLE).await?;
+    /// It looks at `thorough` of the index's ids, and at further ones only if they lack a snapshot. It also
+    /// tells whether its sample was the whole index.
+    async fn track_indexed(&self, user: &str, thorough: usize) -> Result<(Vec<Handle>, bool), Error> {
+        let (mut ids, is_all) = self.indexed_ids(user, INDEX_SAMPLE).await?;
         let further = ids.split_off(thorough.min(ids.len()));
         let (groups, counts): (Vec<_>, Vec<_>) =
             further.chunks(IDS_A_COMMAND).filter_map(|ids| Some((ids, self.ledger().count_snapshots(ids)?))).unzip();
@@ -161,7 +172,7 @@ impl<H: Driver> Users<'_, H> {
         let (mut tracked, untracked): (Vec<_>, Vec<_>) = live.partition(|summary| summary.is_tracked());
         tracked.extend(self.track_quietly(&untracked).await?);
         let unnamed = tracked.iter().filter(|summary| summary.identity.user.is_none());
-        Ok(unnamed.map(|summary| summary.handle.clone()).collect())
+        Ok((unnamed.map(|summary| summary.handle.clone()).collect(), is_all))
     }
 
     /// Enters these sessions in the ledger, and ends none. Gives those that still live.

@@ -67,6 +67,20 @@ test("a failing webhook shows from its first failure, and can be sent again and 
   await page.getByText("No delivery has been given up on.").waitFor();
 });
 
+test("deliveries that are sent again are followed until none is left", async (t) => {
+  const app = await startApp(t, { config: (origin) => `[events]\nwebhook = "${origin}/hook"\nwebhook_retries = []` });
+  for (let count = 0; count < 75; count++) await app.session(login(`user${count}`));
+  await until("the failures", async () => (await app.stack.admin(app.edge, "stats")).webhooks_failed === 150);
+  const page = await app.openConsole();
+  await openTab(page, "Webhooks");
+  app.hook.status = 200;
+  await button(page, "Send all again now").click();
+  await button(page, "Send").click();
+  await page.locator(".success").getByText("Sent 150 events again. None is left to deliver.").waitFor();
+  const { webhooks_pending, webhooks_failed } = await app.stack.admin(app.edge, "stats");
+  assert.deepEqual([webhooks_pending, webhooks_failed], [0, 0]);
+});
+
 test("a final slash, a wrong clock and a phone's long list trip nobody", async (t) => {
   const app = await startApp(t);
   for (let count = 0; count < 45; count++) await app.session(login(`user${count}`));

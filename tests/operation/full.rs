@@ -57,6 +57,24 @@ fn every_kind_of_logout_works_on_a_cluster() {
     every_kind_of_logout_works(Redis::cluster(), "plain");
 }
 
+#[test]
+fn a_users_list_says_that_it_lacks_what_the_ledger_has_no_room_for() {
+    let rig = Setup::new("").on(&Arc::new(Redis::single(""))).without_reaper().start();
+    let _known = rig.logged_in("ann");
+    crate::search::logged_in_by_spring(&rig, "unseen", "ann");
+    rig.redis.run::<()>("SET", (rig.key("sessions:expires:unseen"), ""));
+    let index = rig.keys("index:*:ann").remove(0);
+    rig.redis.run::<()>("SADD", (rig.key(&index), edge_session::codec::Encoding::Jdk.string("unseen")));
+    let list = || {
+        let list = rig.admin("GET", "users/ann/sessions");
+        (list["sessions"].as_array().unwrap().len(), list["complete"] == true)
+    };
+    fill(&rig.redis);
+    assert_eq!(list(), (1, false));
+    rig.redis.node().exec("CONFIG SET maxmemory 0");
+    assert_eq!(list(), (2, true));
+}
+
 /// The bytes of the streams and the outbox.
 fn own_memory(rig: &Rig) -> usize {
     let keys =

@@ -16,7 +16,7 @@ fn rig(other_keys: usize) -> Rig {
     rig
 }
 
-fn logged_in_by_spring(rig: &Rig, id: &str, user: &str) {
+pub fn logged_in_by_spring(rig: &Rig, id: &str, user: &str) {
     rig.put(id, "creationTime", &Encoding::Jdk.long(now()));
     rig.put(id, "lastAccessedTime", &Encoding::Jdk.long(now()));
     rig.put(id, "maxInactiveInterval", &Encoding::Jdk.int(1800));

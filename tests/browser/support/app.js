@@ -5,11 +5,12 @@ import http from "node:http";
 import { button, newPage } from "./browser.js";
 import { Stack } from "./stack.js";
 
-/** Webhooks go to `/hook`, which refuses them. */
+/** Webhooks go to `/hook`, which refuses them until `hook.status` is changed. */
 export async function startApp(t, { config = () => "", manifest, native, flags, more } = {}) {
+  const hook = { status: 500 };
   const origin = http.createServer((request, response) => {
     const update = request.headers["x-update"];
-    response.writeHead(request.url === "/hook" ? 500 : 200, { "content-type": "text/html", ...(update && { "edge-session-update": update }) });
+    response.writeHead(request.url === "/hook" ? hook.status : 200, { "content-type": "text/html", ...(update && { "edge-session-update": update }) });
     response.end(`<!doctype html><title>App</title>${request.headers["edge-session-status"] ?? "live"}`);
   });
   await once(origin.listen(0, "127.0.0.1"), "listening");
@@ -21,6 +22,7 @@ export async function startApp(t, { config = () => "", manifest, native, flags, 
   return {
     stack,
     edge,
+    hook,
     origin: url,
     consoleUrl: `${edge.url}/.edge-session/console`,
 
