@@ -64,7 +64,7 @@ fn each_line_of_a_token_variable_counts() {
     let two = |first: &str| format!("{first}\r\nanother-s3cret-{first}\n");
     let setup = Setup::new("").variable("admin_token", &two(ADMIN_TOKEN)).variable("sweep_token", &two(SWEEP_TOKEN));
     let setup = setup.variable("gateway_token", &two(GATEWAY_TOKEN));
-    let rig = setup.clone().variable("origin_secret", "the first s3cret\r\nthe next s3cret").start();
+    let rig = setup.variable("origin_secret", "the first s3cret\r\nthe next s3cret").start();
     for prefix in ["", "another-s3cret-"] {
         assert_eq!(call(&rig, &format!("{prefix}{ADMIN_TOKEN}"), "GET operator").ok().json()["name"], "admin_token");
         call(&rig, "", &format!("GET sweep?token={prefix}{SWEEP_TOKEN}")).ok();
@@ -72,7 +72,7 @@ fn each_line_of_a_token_variable_counts() {
     }
     assert_eq!(rig.browser().get("/").seen().header("edge-session-secret"), Some("the first s3cret"));
 
-    let mistake = |name, value: &str| setup.clone().variable(name, value).mistake(&["/.edge-session/ready"]).remove(0);
+    let mistake = |name, value: &str| Setup::new("").variable(name, value).mistake(&["/.edge-session/ready"]).remove(0);
     assert!(mistake("sweep_token", &format!("{SWEEP_TOKEN}\ns3cret")).contains("sweep_token must be at least 16"));
     assert!(mistake("operator_tokens", "\nann all a-long-s3cret-token").contains("line 2 of the variable"));
 }
