@@ -117,6 +117,7 @@ type edgeContext struct {
 	Omitted       []string                   `json:"omitted"`
 	Truncated     bool                       `json:"truncated"`
 	Link          string                     `json:"link"`
+	ReadOnly      bool                       `json:"read_only"`
 }
 
 func (e *Edge) read(header http.Header) (sent edgeContext, err error) {

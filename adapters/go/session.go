@@ -279,6 +279,9 @@ func (s *Session) change(alter func(*update)) error {
 	next := s.update.clone()
 	alter(&next)
 	header, err := next.header(s.omitted)
+	if header != "" && s.sent.ReadOnly {
+		return fmt.Errorf("%w: the session is read-only, since a gateway keeps the response from the edge", ErrUnstorable)
+	}
 	if err == nil {
 		s.update, s.header = next, header
 	}

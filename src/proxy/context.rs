@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::signing::{Claims, Signer};
-use super::{Exchange, Visitor, link};
+use super::{Exchange, Next, Visitor, link};
 use crate::cache::Cache;
 use crate::codec::{Encoding, security};
 use crate::config::{CsrfToken, Origin, SessionUse};
@@ -58,6 +58,9 @@ struct Head<'a> {
     csrf: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     link: Option<String>,
+    /// A gateway carries the response, so no update reaches the edge.
+    #[serde(skip_serializing_if = "Not::not")]
+    read_only: bool,
     #[serde(flatten)]
     signed: Option<Claims>,
 }
@@ -77,6 +80,7 @@ pub async fn of<H: Driver>(
         (None, None) if signer.is_some() => (Head::default(), Vec::new()),
         (None, None) => return Ok(Context::default()),
     };
+    head.read_only = exchange.next == Next::Gateway;
     let mut budget = exchange.config.context.max_bytes;
     if let Some(signer) = signer {
         let audience = match exchange.route.origin.as_ref().map(Origin::instances) {
@@ -161,6 +165,7 @@ fn head<'a>(exchange: &Exchange, session: &'a Session, visitor: &Visitor) -> Hea
         authenticated: is_unnamed,
         csrf: csrf(exchange, session),
         link: None,
+        read_only: false,
         signed: None,
     }
 }

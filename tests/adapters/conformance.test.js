@@ -189,6 +189,14 @@ function conformance(app) {
     assert.deepEqual(await visitor.get("cart"), { items: [] });
   });
 
+  test("behind a gateway's check it reads, and any change fails", async () => {
+    const headers = proof(app, { handle: "h", user: null, roles: [], read_only: true, data: { cart: 7 } });
+    assert.deepEqual(await (await direct(app, headers, ["get", "cart"])).json(), [7]);
+    for (const step of [["set", "cart", 8], ["login", named("ann")], ["logout"]]) {
+      assert.ok((await direct(app, headers, step)).status >= 500, step[0]);
+    }
+  });
+
   test("parallel tabs lose nothing", async () => {
     const visitor = new Visitor(app);
     await visitor.run(["set", "visits", 10], ["set", "cart", { lamp: 1, mug: 1 }]);

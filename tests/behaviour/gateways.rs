@@ -76,6 +76,10 @@ fn envoy_asks_with_the_clients_own_request_and_is_told_what_to_remove() {
     let removed = |answer: &Message| answer.header("x-envoy-auth-headers-to-remove").unwrap().to_owned();
     let answer = ann.send(ask("DELETE", "/p/7?a=1").header("sec-fetch-site", "same-origin")).ok();
     assert_eq!((answer.header("x-user"), answer.context().unwrap()["user"].as_str()), (Some("ann"), Some("ann")));
+    assert_eq!(
+        (answer.context().unwrap()["read_only"].as_bool(), ann.member("read_only").as_bool()),
+        (Some(true), None)
+    );
     assert_eq!(removed(&answer), "authorization,edge-session-gateway,edge-session-secret,edge-session-status");
     assert!(removed(&ann.send(ask("GET", "/reviews")).ok()).contains("cookie"));
     let answer =

@@ -209,6 +209,9 @@ class State {
     };
     const edits = this.#edits.map(({ edit, name, operand }) => ({ [edit]: { [name]: operand } }));
     const header = [first, ...edits, this.#lastMembers].map(asciiJson).filter((text) => text !== "{}").join(",");
+    if (header && this.context.read_only) {
+      throw new SessionError("UNSTORABLE", "the session is read-only, since a gateway keeps the response from the edge");
+    }
     if (header.length > MAX_UPDATE_BYTES) {
       throw new SessionError("UNSTORABLE", `the update has ${header.length} bytes, and the limit is ${MAX_UPDATE_BYTES}`);
     }

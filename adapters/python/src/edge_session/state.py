@@ -205,6 +205,8 @@ class State:
             first["set"] = changed
         objects = [first, *({edit: {name: operand}} for edit, name, operand in self._edits), self._last_members]
         header = ",".join(json.dumps(one, separators=(",", ":")) for one in objects if one)
+        if header and self.context.get("read_only"):
+            raise Unstorable("the session is read-only, since a gateway keeps the response from the edge")
         if len(header) > MAX_UPDATE_BYTES:
             raise Unstorable(f"the update has {len(header)} bytes, and the limit is {MAX_UPDATE_BYTES}")
         return header
