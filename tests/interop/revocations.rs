@@ -9,6 +9,15 @@ use crate::browser::Via;
 use crate::cell::{Boot, Cell};
 use crate::rig::Rig;
 
+/// Stops the users also if the test fails, which would else wait for them for ever.
+struct SetOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
+}
+
 #[test]
 fn nobody_who_was_logged_in_outruns_a_logout() {
     let redis = Arc::new(Redis::single(""));
@@ -45,11 +54,12 @@ fn nobody_who_was_logged_in_outruns_a_logout() {
                     browser
                 })
             });
+            let finish = SetOnDrop(&has_finished);
             if rig.edge.admin(method, route)["finished"] == false {
                 let is_done = || rig.edge.admin("GET", "stats")["revocations_pending"] == 0;
                 rig.edge.with_sweeps("the logout has finished", || is_done().then_some(()));
             }
-            has_finished.store(true, SeqCst);
+            drop(finish);
             rotating.join().unwrap()
         });
         for mut browser in earlier {

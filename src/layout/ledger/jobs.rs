@@ -77,6 +77,8 @@ impl Planner<'_> {
                 expire(&key, KEPT_WAITING),
             ]);
         }
+        // The sweep may have to finish the job, and where only Spring writes, nothing else would start it.
+        operations.extend(self.wake(Shard::FIRST));
         plan.add(Phase::Ledger, operations).when(is_unchanged);
         plan
     }

@@ -173,7 +173,7 @@ impl Planner<'_> {
             joins.extend(self.join_subjects(next));
         }
         if before.touched() / MINUTE != next.accessed / MINUTE {
-            operations.extend(self.wake(&next.handle));
+            operations.extend(self.wake(self.keys.shard_of(&next.handle)));
         }
         self.change_record(plan, Condition::HasField(ID).on(&key), operations, joins, true);
     }
@@ -286,7 +286,7 @@ impl Planner<'_> {
             self.set_due(&next.handle, self.due(next)),
         ];
         operations.extend(renews.then(|| expire(&key, self.retention(next))));
-        operations.extend(self.wake(&next.handle));
+        operations.extend(self.wake(self.keys.shard_of(&next.handle)));
         operations
     }
 

@@ -33,15 +33,15 @@ impl Planner<'_> {
     /// Starts the clock of a reaper on Spin, unless that was tried just now or it has nothing to do.
     pub fn wake_reaper(&self, handle: &Handle) -> Option<Plan> {
         let mut plan = self.plan(self.keys.record(handle)).essential();
-        plan.add(Phase::Ledger, vec![self.wake(handle)?]);
+        plan.add(Phase::Ledger, vec![self.wake(self.keys.shard_of(handle))?]);
         Some(plan)
     }
 
-    /// Spin's Redis trigger has no start-up call, so traffic is what starts the reaper's clock.
-    pub(super) fn wake(&self, handle: &Handle) -> Option<Operation> {
+    /// Spin's Redis trigger has no start-up call, so traffic and logouts are what start the reaper's clock.
+    pub(super) fn wake(&self, shard: Shard) -> Option<Operation> {
         let events = &self.config.events;
         let is_wanted = events.sweep_interval.is_some() || events.webhook.is_some();
-        (is_wanted && self.may_wake).then(|| self.wake_once_in(WAKE_EVERY, self.keys.shard_of(handle), name::CLOCK))
+        (is_wanted && self.may_wake).then(|| self.wake_once_in(WAKE_EVERY, shard, name::CLOCK))
     }
 
     fn wake_once_in(&self, pause: Millis, shard: Shard, name: &str) -> Operation {
