@@ -85,8 +85,10 @@ class Template:
 
     def _terms(self, session_id: bytes, number: int | None) -> int:
         """Those of the digest that differ from clone to clone. With no number they are the template's own."""
-        values = ((name, value if number is None else personalize(value, number)) for name, value in self.personal.items())
-        return digest_term(session_id, self.interval) + sum(digest_term(name, value) for name, value in values)
+        return digest_term(session_id, self.interval) + sum(
+            digest_term(name, value if number is None else personalize(value, number))
+            for name, value in self.personal.items()
+        )
 
     def _names_session(self, text: bytes) -> bool:
         return any(name in text for name in (self.id, self.handle, self.user))
@@ -121,7 +123,8 @@ class Template:
         def commands(number: int) -> bytes:
             tail = b"%08x" % number
             digest = (self.other_terms + self._terms(stem + tail, number)) % 2**64
-            named = personalize(self.commands, number).replace(self.id, stem + tail).replace(self.handle, self.handle[:-8] + tail)
+            named = personalize(self.commands, number).replace(self.id, stem + tail)
+            named = named.replace(self.handle, self.handle[:-8] + tail)
             return named.replace(self.user, payload.user(0 if same_user else number).encode()).replace(
                 SOME_DIGEST, b"%020d" % digest
             )

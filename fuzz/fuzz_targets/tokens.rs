@@ -70,7 +70,7 @@ fn check_claims(mut claims: Value, info: &Value, config: &Config) {
     }
 }
 
-libfuzzer_sys::fuzz_target!(init: edge_session::log::redirect(drop), |text: &str| {
+libfuzzer_sys::fuzz_target!(init: edge_session::log::redirect(|_, _| ()), |text: &str| {
     thread_local!(static CONFIG: Config = Config::parse(Variables { config: SETTINGS.into(), ..Variables::default() }).unwrap());
     let lines: Vec<_> = text.split('\n').collect();
     let line = |place: usize| lines.get(place).copied().unwrap_or_default();
