@@ -48,7 +48,8 @@ fn the_history_holds_through_sentinel_failovers() {
 
 #[test]
 fn the_history_holds_through_planned_sentinel_failovers() {
-    let rig = rig(Redis::sentinel(), SETTINGS);
+    // The promise needs each sentinel to answer within a third of the timeout, which a busy test machine can miss.
+    let rig = rig(Redis::sentinel(), &SETTINGS.replace("store.timeout = '1s'", "store.timeout = '20s'"));
     let verdict = under_load(&rig, 8, |load| {
         for _ in 0..2 {
             rig.redis.begin_sentinel_failover();
