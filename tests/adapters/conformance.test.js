@@ -190,7 +190,7 @@ function conformance(app) {
   });
 
   test("behind a gateway's check it reads, and any change fails", async () => {
-    const headers = proof(app, { handle: "h", user: null, roles: [], read_only: true, data: { cart: 7 } });
+    const headers = proof(app, { handle: "h", user: named("bob"), roles: [], read_only: true, data: { cart: 7 } });
     assert.deepEqual(await (await direct(app, headers, ["get", "cart"])).json(), [7]);
     for (const step of [["set", "cart", 8], ["login", named("ann")], ["logout"]]) {
       assert.ok((await direct(app, headers, step)).status >= 500, step[0]);
