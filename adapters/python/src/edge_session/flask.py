@@ -45,8 +45,8 @@ class FlaskSession(Session, SessionMixin):
             if state.user is not None and "_id" not in self:
                 # Without this mark, Flask-Login's session protection takes another app's login for a theft.
                 dict.__setitem__(self, "_id", manager._session_identifier_generator())
-                if state.handle is None:
-                    # A bearer token has no session to store it in.
+                if state.handle is None or state.context.get("read_only"):
+                    # A bearer token has no session to store it in, and a gateway would drop it.
                     self.local_keys |= {"_id"}
 
     def encode(self, value: Any) -> Any:
