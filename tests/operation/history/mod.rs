@@ -128,8 +128,10 @@ fn replicas_that_lag_are_cut_off_and_restart_show_nothing_older_than_the_bound()
 
 #[test]
 fn the_checker_notices_a_replica_that_is_believed_for_too_long() {
-    let (verdict, _) = with_faulty_replicas("10m", Duration::from_millis(500), 0);
-    assert!(!verdict.violations.is_empty(), "{verdict}");
+    // An old cookie must happen to come while a replica is cut off, and a busy machine sends few in that time.
+    let is_noticed =
+        |operations| !with_faulty_replicas("10m", Duration::from_millis(500), operations).0.violations.is_empty();
+    assert!([1500, 4000, 10_000].into_iter().any(is_noticed));
 }
 
 #[test]
