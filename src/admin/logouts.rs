@@ -4,9 +4,8 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::audit::Audit;
-use super::doctor::UNNAMED_ADVICE;
 use super::operators::Operator;
-use super::sessions::no_such_session;
+use super::sessions::{mention_unnamed, no_such_session};
 use crate::host::Host;
 use crate::message::{self, Reply};
 use crate::problem::{Kind, Problem};
@@ -50,9 +49,8 @@ pub async fn log_out<H: Host>(
         if !others.is_empty() {
             reply["other_namespaces"] = others.into();
         }
-    } else if let unnamed @ 1.. = unnamed_logins(store).await? {
-        reply["unnamed"] = unnamed.into();
-        reply["advice"] = UNNAMED_ADVICE.into();
+    } else {
+        mention_unnamed(&mut reply, unnamed_logins(store).await?);
     }
     Ok(reply)
 }
@@ -68,11 +66,8 @@ pub async fn show<H: Host>(store: &Store<H>, id: &str) -> Result<Value, Problem>
     let logout = if is_id { store.revocations().logout(id).await? } else { None };
     let logout = logout.ok_or_else(|| Kind::NotFound.because("no recent logout has this id"))?;
     let mut reply = json!(logout);
-    if logout.user.is_some()
-        && let unnamed @ 1.. = unnamed_logins(store).await?
-    {
-        reply["unnamed"] = unnamed.into();
-        reply["advice"] = UNNAMED_ADVICE.into();
+    if logout.user.is_some() {
+        mention_unnamed(&mut reply, unnamed_logins(store).await?);
     }
     Ok(reply)
 }

@@ -63,11 +63,16 @@ pub async fn search<H: Host>(store: &Store<H>, user: &str, request: &Head) -> Re
     let step = store.users().search(user, cursor, time::now() + SEARCH_TIME).await?;
     let next = step.next.map(|cursor| cursor.to_string());
     let mut reply = json!({"found": step.found, "searched": step.searched, "next": next});
-    if step.unnamed > 0 {
-        reply["unnamed"] = step.unnamed.into();
+    mention_unnamed(&mut reply, step.unnamed);
+    Ok(reply)
+}
+
+/// Adds to a reply about one user how many logins have no name that the edge can find, if there are any.
+pub fn mention_unnamed(reply: &mut Value, count: i64) {
+    if count > 0 {
+        reply["unnamed"] = count.into();
         reply["advice"] = UNNAMED_ADVICE.into();
     }
-    Ok(reply)
 }
 
 pub async fn show<H: Host>(store: &Store<H>, handle: &str, audit: &mut Audit) -> Result<Value, Problem> {

@@ -136,8 +136,7 @@ fn fit(head: &Head, members: &[Member], budget: usize) -> Option<String> {
         head.authenticated |= head.user.take().is_some();
     }
     let mut room = room(&head)?.min(budget / 2);
-    let fits =
-        |role: &&str| room.checked_sub(escape(attribute::quoted(role)).len() + 1).map(|left| room = left).is_some();
+    let fits = |role: &&str| room.checked_sub(quoted(role).len() + 1).map(|left| room = left).is_some();
     head.roles = roles.iter().copied().take_while(fits).collect();
     head.roles_truncated = head.roles.len() < roles.len();
     Some(text(&head))

@@ -37,7 +37,7 @@ pub struct SearchStep {
     /// The sessions that it looked at.
     pub searched: usize,
     /// The logins among them whose user has no name that the edge can find.
-    pub unnamed: usize,
+    pub unnamed: i64,
     /// None at the end.
     pub next: Option<KeyCursor>,
 }
@@ -52,8 +52,8 @@ impl<H: Driver> Users<'_, H> {
             let summaries = self.summaries(&ids).await.into_iter().collect::<Result<Vec<_>, _>>()?;
             let mut live: Vec<_> = summaries.into_iter().flatten().filter(|summary| self.is_live(summary)).collect();
             step.searched += ids.len();
-            step.unnamed += live.iter().filter(|summary| summary.identity.is_nameless()).count();
-            live.retain(|summary| summary.identity.user.as_deref() == Some(user));
+            step.unnamed += live.iter().filter(|summary| summary.identity.is_nameless()).count() as i64;
+            live.retain(|summary| summary.identity.is(user));
             let handles: Vec<_> = live.iter().map(|summary| summary.handle.clone()).collect();
             let recorded: BTreeSet<_> = self.records(&handles).await?.into_iter().map(|record| record.handle).collect();
             live.retain(|summary| !(summary.is_tracked() && recorded.contains(&summary.handle)));

@@ -98,8 +98,7 @@ impl<H: Driver> Servers<'_, H> {
                 sample.left_out_namespaces = true;
                 continue;
             }
-            let is_springs = !session.is_adopted || session.text(attribute::LAYOUTS).is_some();
-            newest.entry(namespace.to_owned()).or_default()[usize::from(is_springs)]
+            newest.entry(namespace.to_owned()).or_default()[usize::from(session.is_springs())]
                 .push((session.created, session.id));
         }
         for kind in newest.values_mut().flatten() {
