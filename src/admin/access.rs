@@ -13,36 +13,32 @@ use crate::message::{self, Head, Reply, With};
 use crate::problem::{Kind, Problem};
 use crate::proxy::gateway;
 
-pub fn check_tokens(variables: &Variables) -> Result<(), config::Error> {
+/// Each operator with a token, unless any token has a mistake.
+pub fn check_tokens(variables: &Variables) -> Result<Vec<(Operator<'_>, &str)>, config::Error> {
     for (name, tokens) in operators::unnamed_tokens(variables) {
         if config::secrets(tokens).any(|token| token.chars().count() < MIN_TOKEN_CHARS) {
             let allowed = format!("at least {MIN_TOKEN_CHARS} characters long, on each of its lines");
             return Err(config::variable(name, &allowed));
         }
     }
-    operators::all(variables).map(drop)
+    operators::all(variables)
 }
 
 pub fn ensure_enabled(variables: &Variables) -> Result<(), Problem> {
-    match variables.has_operators() {
-        true => Ok(check_tokens(variables)?),
-        false => Err(Kind::NotFound.because("this route is off until admin_token or operator_tokens is set")),
-    }
+    ensure_has_operators(variables)?;
+    check_tokens(variables)?;
+    Ok(())
 }
 
 /// The operator whose token the request shows. Such a token is never taken from a URL, which ends up in logs.
 pub fn identify<'a>(variables: &'a Variables, request: &Head) -> Result<Operator<'a>, Problem> {
-    ensure_enabled(variables)?;
-    let given = bearer(request);
-    // Every token is compared, so that the time does not tell which one matched.
-    let matching = operators::all(variables)?.into_iter().filter(|(_, token)| matches(given, token));
-    let found = matching.fold(None, |_, (operator, _)| Some(operator));
-    found.ok_or_else(unauthorized)
+    ensure_has_operators(variables)?;
+    find_operator(&check_tokens(variables)?, request)
 }
 
 /// As [`identify`], for the sweep, which `sweep_token` opens too.
 pub fn identify_for_sweep<'a>(variables: &'a Variables, request: &Head) -> Result<Operator<'a>, Problem> {
-    check_tokens(variables)?;
+    let operators = check_tokens(variables)?;
     // A Base64 token that was pasted into the URL has had each `+` read as a space.
     let in_query = message::query(request, "token").map(|token| token.replace(' ', "+"));
     let is_shown =
@@ -50,10 +46,10 @@ pub fn identify_for_sweep<'a>(variables: &'a Variables, request: &Head) -> Resul
     if config::secrets(&variables.sweep_token).any(is_shown) {
         return Ok(Operator { name: "sweep_token", reach: Reach::Admin });
     }
-    if variables.has_operators() || variables.sweep_token.is_empty() {
-        return identify(variables, request);
+    if variables.sweep_token.is_empty() {
+        ensure_has_operators(variables)?;
     }
-    Err(unauthorized())
+    find_operator(&operators, request)
 }
 
 /// The client's own `Authorization` comes with a gateway's check, so this token has a header to itself.
@@ -77,8 +73,19 @@ pub fn preflight() -> Reply {
         .with("access-control-max-age", "600")
 }
 
-fn unauthorized() -> Problem {
-    Kind::Unauthorized.because("send Authorization: Bearer and the token")
+fn ensure_has_operators(variables: &Variables) -> Result<(), Problem> {
+    match variables.has_operators() {
+        true => Ok(()),
+        false => Err(Kind::NotFound.because("this route is off until admin_token or operator_tokens is set")),
+    }
+}
+
+fn find_operator<'a>(operators: &[(Operator<'a>, &str)], request: &Head) -> Result<Operator<'a>, Problem> {
+    let given = bearer(request);
+    // Every token is compared, so that the time does not tell which one matched.
+    let matching = operators.iter().filter(|(_, token)| matches(given, token));
+    let found = matching.fold(None, |_, (operator, _)| Some(*operator));
+    found.ok_or_else(|| Kind::Unauthorized.because("send Authorization: Bearer and the token"))
 }
 
 pub fn bearer(request: &Head) -> Option<&str> {
