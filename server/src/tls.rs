@@ -19,18 +19,41 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use crate::cli::Options;
 use crate::variables::read_file;
 
-/// Trusts the system's authorities, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`. They are read once.
-static TRUSTING_SYSTEM: LazyLock<Result<ClientConfig, Error>> = LazyLock::new(|| {
-    let (found, mut roots) = (rustls_native_certs::load_native_certs(), RootCertStore::empty());
-    found.errors.iter().for_each(|error| log::warn("trust-store", error));
-    roots.add_parsable_certificates(found.certs);
-    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
-});
+static CONNECTORS: LazyLock<Result<Connectors, Error>> = LazyLock::new(Connectors::new);
+
+struct Connectors {
+    web: TlsConnector,
+    redis: TlsConnector,
+    insecure_redis: TlsConnector,
+}
+
+impl Connectors {
+    /// Trusts the system's authorities, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`. They are read once.
+    fn new() -> Result<Self, Error> {
+        let (found, mut roots) = (rustls_native_certs::load_native_certs(), RootCertStore::empty());
+        found.errors.iter().for_each(|error| log::warn("trust-store", error));
+        roots.add_parsable_certificates(found.certs);
+        let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+        let trusting = builder.with_root_certificates(roots).with_no_client_auth();
+
+        let mut web = trusting.clone();
+        web.alpn_protocols = vec![b"http/1.1".into()];
+
+        let mut insecure = trusting.clone();
+        let schemes = provider().signature_verification_algorithms.supported_schemes();
+        insecure.dangerous().set_certificate_verifier(Arc::new(AnyCertificate(schemes)));
+        // A session that was never verified must not be resumed by a connection that wants to be.
+        insecure.resumption = Resumption::disabled();
+
+        let connector = |config| TlsConnector::from(Arc::new(config));
+        Ok(Self { web: connector(web), redis: connector(trusting), insecure_redis: connector(insecure) })
+    }
+}
 
 /// Starts TLS on a connection to the web server `host`, whose certificate must be for that name or address.
 pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(host: &str, stream: S) -> io::Result<TlsStream<S>> {
-    start(host, stream, |config| config.alpn_protocols = vec![b"http/1.1".into()]).await
+    let name = server_name(host)?;
+    connectors()?.web.connect(name, stream).await
 }
 
 /// As [`connect`], for Redis. If its URL `is_insecure`, any certificate will do.
@@ -39,26 +62,17 @@ pub async fn connect_to_redis<S: AsyncRead + AsyncWrite + Unpin>(
     stream: S,
     is_insecure: bool,
 ) -> io::Result<TlsStream<S>> {
-    let adjust = |config: &mut ClientConfig| {
-        if is_insecure {
-            let algorithms = provider().signature_verification_algorithms;
-            config.dangerous().set_certificate_verifier(Arc::new(AnyCertificate(algorithms.supported_schemes())));
-            // A session that was never verified must not be resumed by a connection that wants to be.
-            config.resumption = Resumption::disabled();
-        }
-    };
-    start(host, stream, adjust).await
+    let name = server_name(host)?;
+    let connector = if is_insecure { &connectors()?.insecure_redis } else { &connectors()?.redis };
+    connector.connect(name, stream).await
 }
 
-async fn start<S: AsyncRead + AsyncWrite + Unpin>(
-    host: &str,
-    stream: S,
-    adjust: impl FnOnce(&mut ClientConfig),
-) -> io::Result<TlsStream<S>> {
-    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-    let mut config = TRUSTING_SYSTEM.clone().map_err(io::Error::other)?;
-    adjust(&mut config);
-    TlsConnector::from(Arc::new(config)).connect(name, stream).await
+fn connectors() -> io::Result<&'static Connectors> {
+    CONNECTORS.as_ref().map_err(io::Error::other)
+}
+
+fn server_name(host: &str) -> io::Result<ServerName<'static>> {
+    ServerName::try_from(host.to_owned()).map_err(io::Error::other)
 }
 
 #[derive(Debug)]
