@@ -92,10 +92,7 @@ class SessionMiddleware:
         return Session(state, self.login_key)
 
     def _close(self, session: Session, headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-        try:
-            session.flush()
-        finally:
-            session.state.is_closed = True
+        session.flush_and_close()
         if session.accessed:
             headers.append((b"vary", b"Edge-Session"))
         if header := self.edge.response_header(session.state):

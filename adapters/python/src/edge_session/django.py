@@ -1,7 +1,7 @@
 """Django's session engine and middleware. The setting EDGE_SESSION holds the `Edge`."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -21,7 +21,7 @@ from . import django_auth
 from .edge import Edge
 from .errors import SessionError
 from .memory import MemoryEdge
-from .responses import private, refusal
+from .responses import checked, checked_async, private, refusal
 from .session import PRIVATE_PREFIX, Session
 from .state import State
 
@@ -271,18 +271,17 @@ class SessionMiddleware(middleware.SessionMiddleware):
         session = store.edge
         # As in Django, a failed request's changes are dropped, unless the app has saved them itself.
         has_failed = response.status_code >= 500
-        try:
-            if not has_failed:
-                session.flush()
-            elif not store.is_saved:
+        if has_failed:
+            if not store.is_saved:
                 session.state.keep_only_logout()
-        finally:
             session.state.is_closed = True
+        else:
+            session.flush_and_close()
         if header := _edge().response_header(session.state):
             _add_header(response, *header)
             response["Cache-Control"] = private(response.get("Cache-Control", ""))
         if isinstance(response, StreamingHttpResponse) and not isinstance(response, FileResponse) and not has_failed:
-            check: Any = _checked_async if response.is_async else _checked
+            check: Any = checked_async if response.is_async else checked
             response.streaming_content = check(response.streaming_content, session)
         return response
 
@@ -292,15 +291,3 @@ def _add_header(response: HttpResponse, name: str, value: str) -> None:
         response.cookies.load(value)
     else:
         response[name] = f"{response[name]},{value}" if name in response else value
-
-
-def _checked(body: Iterator[bytes], session: Session) -> Iterator[bytes]:
-    """Breaks off a streamed response if its generator has edited a value in place."""
-    yield from body
-    session.flush()
-
-
-async def _checked_async(body: AsyncIterator[bytes], session: Session) -> AsyncIterator[bytes]:
-    async for chunk in body:
-        yield chunk
-    session.flush()

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from flask import Flask, Request, Response
@@ -13,7 +13,7 @@ from flask.sessions import SessionInterface, SessionMixin, session_json_serializ
 from .edge import Edge
 from .errors import SessionError
 from .memory import MemoryEdge
-from .responses import private, refusal
+from .responses import checked, private, refusal
 from .session import PRIVATE_PREFIX, LoginKey, Session
 from .state import State
 
@@ -130,10 +130,7 @@ class EdgeSession(SessionInterface):
         if session.is_saved:
             return
         session.is_saved = True
-        try:
-            session.flush()
-        finally:
-            session.state.is_closed = True
+        session.flush_and_close()
         if header := self.edge.response_header(session.state):
             response.headers.add(*header)
             response.headers["Cache-Control"] = private(",".join(response.headers.getlist("Cache-Control")))
@@ -143,7 +140,7 @@ class EdgeSession(SessionInterface):
         if response.is_streamed and not response.direct_passthrough:
             if close := getattr(response.response, "close", None):
                 response.call_on_close(close)
-            response.response = _checked(response.response, session)
+            response.response = checked(response.response, session)
         elif isinstance(self.edge, MemoryEdge):
             # A test calls get_flashed_messages, which changes the session, inside `with client:` after its request.
             session.state.is_closed = False
@@ -154,9 +151,3 @@ def _refuse_stranger() -> Response | None:
         status, text = refusal(error)
         return Response(text, status, mimetype="text/plain")
     return None
-
-
-def _checked(body: Iterable[Any], session: Session) -> Iterator[Any]:
-    """Breaks off a streamed response if its generator has edited a value in place."""
-    yield from body
-    session.flush()

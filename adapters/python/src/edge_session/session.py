@@ -214,6 +214,13 @@ class Session(_Dict):
         for name in [*dict.keys(self), *self._deleted]:
             self._flush(name)
 
+    def flush_and_close(self) -> None:
+        """For when the response's head leaves. The state closes even if a change can't be stored."""
+        try:
+            self.flush()
+        finally:
+            self.state.is_closed = True
+
     def _flush(self, name: str) -> None:
         value = dict.get(self, name, NOT_FETCHED)
         if name in self.local_keys:
