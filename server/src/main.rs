@@ -1,4 +1,4 @@
-//! edge-session as a native server: the core of the Spin components on hyper, tokio and redis-rs.
+//! edge-session as a native server: the core of the Spin components on hyper and tokio.
 //!
 //! A request comes in through [`client`], is answered by a [`worker`], and goes through [`proxy`] to
 //! its [`origin`]. A WebSocket then lives on in [`socket`]. [`places`] bounds what clients share,

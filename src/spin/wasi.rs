@@ -45,7 +45,7 @@ pub fn head(request: &Request) -> Result<Head, Problem> {
 }
 
 /// A copy of the headers.
-pub fn header_map(fields: &Fields) -> HeaderMap {
+fn header_map(fields: &Fields) -> HeaderMap {
     let lines = fields.copy_all();
     let mut headers = HeaderMap::try_with_capacity(lines.len()).unwrap_or_default();
     for (name, value) in lines {

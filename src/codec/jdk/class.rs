@@ -74,7 +74,7 @@ pub(super) static HASH_MAP: Class =
         .with_custom_data();
 pub(super) static LINKED_HASH_MAP: Class =
     Class::new("java.util.LinkedHashMap", 0x34c0_4e5c_106c_c0fb, &[("Z", "accessOrder")]).extends(&HASH_MAP);
-pub(super) static UNMODIFIABLE: Class = Class::new(
+static UNMODIFIABLE: Class = Class::new(
     "java.util.Collections$UnmodifiableCollection",
     0x1942_0080_cb5e_f71e,
     &[("Ljava/util/Collection;", "c")],
