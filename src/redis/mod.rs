@@ -9,6 +9,7 @@ mod cluster;
 mod deadline;
 mod error;
 mod pool;
+mod replication;
 mod sentinel;
 
 use std::cell::RefCell;
@@ -71,6 +72,14 @@ macro_rules! args {
 /// A command's flattened reply, or why there is none.
 pub type Answer = Result<Vec<Value>, Error>;
 
+/// What a call does to the data.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    Read,
+    /// Under Sentinel it is answered only once a planned failover can't undo it.
+    Write,
+}
+
 /// A host's bare connections to Redis.
 pub trait Driver: Runtime {
     /// One connection. Calls on it may overlap, and it never mends itself.
@@ -114,11 +123,11 @@ impl<H: Driver> Redis<H> {
     }
 
     /// Sends a command to the node that holds `key`.
-    pub async fn call(&self, key: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
+    pub async fn call(&self, effect: Effect, key: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
         let attempts = async {
-            match self.route(key, command, arguments).await {
+            match self.route(effect, key, command, arguments).await {
                 // A replica may be a former master whose name has moved on to the new one.
-                Err(Error::Broken(_) | Error::ReadOnly) => self.route(key, command, arguments).await,
+                Err(Error::Broken(_) | Error::ReadOnly) => self.route(effect, key, command, arguments).await,
                 answer => answer,
             }
         };
@@ -167,10 +176,10 @@ impl<H: Driver> Redis<H> {
         outcome
     }
 
-    async fn route(&self, key: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
+    async fn route(&self, effect: Effect, key: &str, command: &str, arguments: &[Vec<u8>]) -> Answer {
         let answer = match self.config.topology {
             Topology::Single => self.pool.send(&self.url, command, arguments).await,
-            Topology::Sentinel => Box::pin(self.call_master(command, arguments)).await,
+            Topology::Sentinel => Box::pin(self.call_master(effect, command, arguments)).await,
             Topology::Cluster => Box::pin(self.call_slot(key, command, arguments)).await,
         };
         if matches!(answer, Err(Error::Broken(_) | Error::ReadOnly)) {

@@ -5,16 +5,21 @@
 //! reply counts only if, at most [`LEASE`] before it or any time after it, the sentinels were asked, all named that
 //! master, and none had begun a failover. Otherwise the call is sent again once the failover is over.
 //!
+//! A write also waits for [the replicas](super::replication), so that it holds even if the sentinel which leads the
+//! failover is silent, or promotes a replica that was behind.
+//!
 //! After each new connection the server is asked for its role too, since a master that died comes back believing
 //! that it still is one.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 
 use super::deadline::limited;
-use super::{Answer, Driver, Error, Redis, Value, node};
+use super::replication::LOST_AFTER;
+use super::{Answer, Driver, Effect, Error, Redis, Value, node};
 use crate::args;
 use crate::time::Millis;
 
@@ -36,6 +41,7 @@ pub(super) struct Knowledge {
 #[derive(Clone)]
 pub(super) struct Master {
     pub node: String,
+    replicas: Rc<[String]>,
     asked_at: Instant,
     /// When the server itself last said that it is a master.
     role_asked_at: Instant,
@@ -48,11 +54,13 @@ struct View {
     epoch: i64,
     /// It has begun to replace that master, and has not named the next yet.
     is_failing_over: bool,
+    /// The replicas that it could promote.
+    replicas: Rc<[String]>,
 }
 
 impl<H: Driver> Redis<H> {
     /// Ends by the caller's time limit.
-    pub(super) async fn call_master(&self, command: &str, arguments: &[Vec<u8>]) -> Answer {
+    pub(super) async fn call_master(&self, effect: Effect, command: &str, arguments: &[Vec<u8>]) -> Answer {
         loop {
             let master = match self.known_master() {
                 Some(master) => master,
@@ -64,6 +72,11 @@ impl<H: Driver> Redis<H> {
                 continue;
             }
             let reply = self.pool.send(&url, command, arguments).await?;
+            if effect == Effect::Write && !Box::pin(self.await_replicas(&master.node, &master.replicas)).await? {
+                self.forget_master();
+                H::sleep(PAUSE).await;
+                continue;
+            }
             let current = match self.known_master() {
                 Some(known) if known.asked_at.elapsed() < LEASE => Some(known),
                 _ => Box::pin(self.ask_sentinels()).await?,
@@ -110,7 +123,9 @@ impl<H: Driver> Redis<H> {
                 },
             };
             let is_failing_over = views.iter().any(|other| other.is_failing_over && other.node == view.node);
-            let master = (!is_failing_over).then(|| Master { node: view.node.clone(), asked_at, role_asked_at });
+            let replicas = Rc::clone(&view.replicas);
+            let master =
+                (!is_failing_over).then(|| Master { node: view.node.clone(), replicas, asked_at, role_asked_at });
             self.sentinels.borrow_mut().master.clone_from(&master);
             return Ok(master);
         }
@@ -168,22 +183,25 @@ impl<H: Driver> Redis<H> {
 
     async fn view(&self, url: &str) -> Result<View, Error> {
         let ask = async |question| self.pool.send(url, "SENTINEL", &args![question, self.config.sentinel_master]).await;
-        let state = match ask("master").await {
-            // An ACL may allow only the question below.
-            Err(Error::Refused(_)) => Vec::new(),
-            answer => answer?,
+        // An ACL may allow only the last question below.
+        let ask_if_allowed = async |question| match ask(question).await {
+            Err(Error::Refused(_)) => Ok(Vec::new()),
+            answer => answer,
         };
-        let field = |name| state.as_chunks().0.iter().find(|[key, _]| key.text() == name).map(|[_, value]| value);
+        let (state, replicas) = join(ask_if_allowed("master"), ask_if_allowed("replicas")).await;
+        let state = state?;
+        let replicas = promotable(&replicas?);
+        let field = |name| field(state.as_chunks().0, name);
         let epoch = field("config-epoch").and_then(Value::int).unwrap_or(0);
         let step = field("failover-state").map(Value::text);
         // In the last two steps the new master is ready, but only the other question names it.
         if let (Some(host), Some(port)) = (field("ip"), field("port"))
             && !matches!(step, Some("reconf_slaves" | "update_config"))
         {
-            return Ok(View { node: node(host.text(), port.text()), epoch, is_failing_over: step.is_some() });
+            return Ok(View { node: node(host.text(), port.text()), epoch, is_failing_over: step.is_some(), replicas });
         }
         match &ask("get-master-addr-by-name").await?[..] {
-            [host, port] => Ok(View { node: node(host.text(), port.text()), epoch, is_failing_over: false }),
+            [host, port] => Ok(View { node: node(host.text(), port.text()), epoch, is_failing_over: false, replicas }),
             _ => Err(Error::Refused("no sentinel knows store.sentinel_master".into())),
         }
     }
@@ -192,4 +210,21 @@ impl<H: Driver> Redis<H> {
     fn share_of_timeout(&self) -> Millis {
         self.config.timeout / 3
     }
+}
+
+fn field<'a>(pairs: &'a [[Value; 2]], name: &str) -> Option<&'a Value> {
+    pairs.iter().find(|[key, _]| key.text() == name).map(|[_, value]| value)
+}
+
+/// Reads the flattened reply to `SENTINEL replicas`, in which each replica starts with its `name`.
+fn promotable(reply: &[Value]) -> Rc<[String]> {
+    let address = |replica: &[[Value; 2]]| {
+        let number = |name| field(replica, name).and_then(Value::int);
+        let is_fit = number("slave-priority") != Some(0)
+            && number("last-ok-ping-reply").is_none_or(|silence| silence <= LOST_AFTER)
+            && !field(replica, "flags")?.text().contains("s_down");
+        let address = node(field(replica, "ip")?.text(), field(replica, "port")?.text());
+        is_fit.then_some(address)
+    };
+    reply.as_chunks().0.chunk_by(|_, [key, _]| key.text() != "name").filter_map(address).collect()
 }

@@ -21,6 +21,7 @@ mod release;
 mod replica;
 mod search;
 mod secured;
+mod sentinel;
 mod sign_on;
 mod topology;
 

@@ -1,4 +1,4 @@
-//! Redis Cluster and Sentinel. scripts/test also runs the behaviour suite on both.
+//! Redis Cluster. scripts/test also runs the behaviour suite on one.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::faults::SETTINGS;
 use crate::history::under_load;
 use crate::open_socket;
 
-fn rig(redis: Redis, settings: &str) -> Rig {
+pub fn rig(redis: Redis, settings: &str) -> Rig {
     Setup::new(settings).on(&Arc::new(redis)).without_reaper().start()
 }
 
@@ -31,50 +31,6 @@ fn the_history_holds_through_a_resharding_and_failovers() {
     });
     eprintln!("{verdict}");
     verdict.assert_clean();
-}
-
-#[test]
-fn the_history_holds_through_sentinel_failovers() {
-    let rig = rig(Redis::sentinel(), SETTINGS);
-    let verdict = under_load(&rig, 7, |load| {
-        rig.redis.crash_master_of("any");
-        load.await_successes(200);
-        rig.redis.crash_master_of("any");
-        rig.redis.sentinels[0].signal("STOP");
-    });
-    eprintln!("{verdict}");
-    verdict.assert_clean();
-}
-
-#[test]
-fn the_history_holds_through_planned_sentinel_failovers() {
-    // The promise needs each sentinel to answer within a third of the timeout, which a busy test machine can miss.
-    let rig = rig(Redis::sentinel(), &SETTINGS.replace("store.timeout = '1s'", "store.timeout = '20s'"));
-    let verdict = under_load(&rig, 8, |load| {
-        for _ in 0..2 {
-            rig.redis.begin_sentinel_failover();
-            load.await_successes(200);
-            rig.redis.finish_sentinel_failover();
-        }
-    });
-    eprintln!("{verdict}");
-    verdict.assert_clean();
-}
-
-#[test]
-fn logouts_just_after_a_planned_sentinel_failover_hold() {
-    let rig = rig(Redis::sentinel(), "");
-    let browsers: Vec<_> = (0..10).map(|n| rig.logged_in(&n.to_string())).collect();
-    let reader = rig.another_edge();
-    let at_reader = |browser: &Browser| Browser { port: reader.port, ..browser.clone() }.context();
-    assert!(browsers.iter().all(|browser| at_reader(browser).is_some()));
-    rig.redis.begin_sentinel_failover();
-    for browser in &browsers {
-        browser.clone().update(json!({"logout": true}));
-        assert_eq!(at_reader(browser), None);
-    }
-    rig.redis.finish_sentinel_failover();
-    assert!(browsers.iter().all(|browser| browser.context().is_none()));
 }
 
 /// A session whose hash and record are both on other masters than this one.
@@ -291,14 +247,4 @@ fn keep_host_reaches_each_node_by_the_name_in_redis_url() {
     (0..10).for_each(|n| assert_eq!(rig.logged_in(&n.to_string()).member("user"), n.to_string()));
     let report = rig.admin("GET", "doctor").to_string();
     assert!(cluster.masters().all(|node| report.contains(&format!("localhost:{} is a master", node.port))), "{report}");
-}
-
-#[test]
-fn a_sentinel_that_names_a_replica_is_not_believed() {
-    let mut group = Redis::sentinel();
-    let port = group.nodes[1].port;
-    let stale = Node::with_flags(&format!("sentinel monitor main 127.0.0.1 {port} 1"), &["--sentinel"]);
-    group.settings =
-        group.settings.replace("store.nodes = [", &format!("store.nodes = ['redis://127.0.0.1:{}', ", stale.port));
-    assert_eq!(rig(group, "").logged_in("current").member("user"), "current");
 }

@@ -6,24 +6,28 @@ use futures::future::join_all;
 
 use super::script::{Input, READ};
 use crate::layout::operation::{Command, Read};
-use crate::redis::{Answer, Driver, Error, Redis, Value};
+use crate::redis::{Answer, Driver, Effect, Error, Redis, Value};
 use crate::session::attribute::Fields;
 use crate::store::Store;
 
 const READS_A_CALL: usize = 100;
 
 impl<H: Driver> Store<H> {
-    /// Sends one command as it is.
+    /// Sends one command as it is, which may write.
     pub(in crate::store) async fn send(&self, command: Command) -> Answer {
+        self.send_as(Effect::Write, command).await
+    }
+
+    async fn send_as(&self, effect: Effect, command: Command) -> Answer {
         let keys = [command.key.clone()].into_iter().chain(command.other_keys).map(String::into_bytes);
         let arguments: Vec<_> = keys.chain(command.arguments).collect();
-        self.redis.call(&command.key, command.name, &arguments).await
+        self.redis.call(effect, &command.key, command.name, &arguments).await
     }
 
     /// One read, which sees every write that has been answered.
     pub(in crate::store) async fn read_one(&self, read: impl Into<Read>) -> Answer {
         match read.into() {
-            Read::Command(command) if self.redis.plain_reads_are_current() => self.send(command).await,
+            Read::Command(command) if self.redis.plain_reads_are_current() => self.send_as(Effect::Read, command).await,
             read => {
                 let reply = Box::pin(READ.call(&self.redis, &Input::reads(&[&read]), None)).await?;
                 Ok(reply.into_iter().skip(1).collect())

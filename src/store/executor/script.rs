@@ -6,20 +6,21 @@ use rmp::encode::{self, ByteBuf};
 
 use crate::layout::arguments::{Argument, Call};
 use crate::layout::operation::{Operation, Read, Receipt, Test};
-use crate::redis::{Answer, Driver, Error, Redis};
+use crate::redis::{Answer, Driver, Effect, Error, Redis};
 
 /// A Lua script, called by its digest and sent only if Redis lacks it.
 pub struct Script {
     source: &'static str,
     sha1: [u8; 20],
+    effect: Effect,
 }
 
-pub static READ: Script = Script::new(include_str!("read.lua"));
-pub static WRITE: Script = Script::new(include_str!("write.lua"));
+pub static READ: Script = Script::new(include_str!("read.lua"), Effect::Read);
+pub static WRITE: Script = Script::new(include_str!("write.lua"), Effect::Write);
 
 impl Script {
-    const fn new(source: &'static str) -> Self {
-        Self { source, sha1: const_sha1::sha1(source.as_bytes()).as_bytes() }
+    const fn new(source: &'static str, effect: Effect) -> Self {
+        Self { source, sha1: const_sha1::sha1(source.as_bytes()).as_bytes(), effect }
     }
 
     /// `option` is the script's second argument.
@@ -29,10 +30,10 @@ impl Script {
         arguments.push(input.packed.as_slice().to_vec());
         arguments.extend(option.map(Vec::from));
         let key = input.keys.iter().next().copied().unwrap_or_default();
-        match redis.call(key, "EVALSHA", &arguments).await {
+        match redis.call(self.effect, key, "EVALSHA", &arguments).await {
             Err(Error::NoScript) => {
                 arguments[0] = self.source.into();
-                redis.call(key, "EVAL", &arguments).await
+                redis.call(self.effect, key, "EVAL", &arguments).await
             }
             answer => answer,
         }

@@ -1,0 +1,123 @@
+//! Waits until a write has reached each replica that Sentinel could promote.
+//!
+//! `SENTINEL FAILOVER` promotes a replica as it is, however far behind, and only the sentinel that leads it knows of it.
+//! So the replicas themselves are asked. `WAIT` would hold up every other call on the shared connection.
+
+use futures::future::join_all;
+
+use super::{Driver, Error, Redis};
+use crate::args;
+use crate::time::{Millis, SECOND};
+
+/// A replica that has been silent for this long is not waited for. Sentinel promotes none that ignores its pings for so long.
+pub(super) const LOST_AFTER: Millis = 5 * SECOND;
+/// The longest pause between two looks at a replica that is behind.
+const LONGEST_PAUSE: Millis = 32;
+
+/// The text of `INFO replication`. It is empty where an ACL forbids that.
+struct State(String);
+
+/// Where a replica stands towards all that its master has written so far.
+#[derive(Debug, PartialEq)]
+enum Standing {
+    /// It has all that, or it is not following this master, so that waiting would not help.
+    Settled,
+    Behind,
+    /// It has taken this master's place.
+    Promoted,
+}
+
+impl State {
+    fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+    }
+
+    fn number(&self, name: &str) -> Option<i64> {
+        self.field(name)?.parse().ok()
+    }
+
+    fn standing_to(&self, master: &Self) -> Standing {
+        let Some(history) = master.field("master_replid") else {
+            return Standing::Settled;
+        };
+        if self.field("role") == Some("master") && self.field("master_replid2") == Some(history) {
+            return Standing::Promoted;
+        }
+        // The silence is -1 while the link is down.
+        let silence = self.number("master_last_io_seconds_ago");
+        let is_following = self.field("master_replid") == Some(history)
+            && silence.is_some_and(|seconds| (0..=LOST_AFTER / SECOND).contains(&seconds));
+        match is_following && self.number("master_repl_offset") < master.number("master_repl_offset") {
+            true => Standing::Behind,
+            false => Standing::Settled,
+        }
+    }
+}
+
+impl<H: Driver> Redis<H> {
+    /// False if one of the replicas has replaced the master, whose latest writes may then be lost. Ends by the caller's
+    /// time limit.
+    pub(super) async fn await_replicas(&self, master: &str, replicas: &[String]) -> Result<bool, Error> {
+        if replicas.is_empty() {
+            return Ok(true);
+        }
+        let written = self.state_of(master).await?;
+        let standings = join_all(replicas.iter().map(|replica| self.await_replica(replica, &written))).await;
+        Ok(!standings.contains(&Standing::Promoted))
+    }
+
+    async fn await_replica(&self, replica: &str, master: &State) -> Standing {
+        let mut pause = 1;
+        loop {
+            match self.state_of(replica).await.map(|state| state.standing_to(master)) {
+                Ok(Standing::Behind) | Err(Error::Timeout) => H::sleep(pause).await,
+                Ok(standing) => return standing,
+                // A replica that is down can't be promoted.
+                Err(_) => return Standing::Settled,
+            }
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    async fn state_of(&self, node: &str) -> Result<State, Error> {
+        let (url, section) = (self.config.url.at(node), args!["replication"]);
+        let answer = match self.pool.send(&url, "INFO", &section).await {
+            // A promotion closes the server's connections.
+            Err(Error::Broken(_)) => self.pool.send(&url, "INFO", &section).await,
+            answer => answer,
+        };
+        match answer {
+            Ok(reply) => Ok(State(reply.first().map(|text| text.text().to_owned()).unwrap_or_default())),
+            Err(Error::Refused(_)) => Ok(State(String::new())),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_replica_that_is_catching_up_is_waited_for() {
+        let master = State("role:master\r\nmaster_replid:b\r\nmaster_replid2:a\r\nmaster_repl_offset:10".into());
+        // The role, its history and the one before, its offset, and the seconds since it heard from its master.
+        let cases = [
+            (("slave", "b", "a", 10, 0), Standing::Settled),
+            (("slave", "b", "a", 9, 5), Standing::Behind),
+            (("slave", "b", "a", 9, 6), Standing::Settled),
+            (("slave", "b", "a", 9, -1), Standing::Settled),
+            (("slave", "x", "0", 0, 0), Standing::Settled),
+            (("master", "c", "b", 99, 0), Standing::Promoted),
+            // The master before this one, which Sentinel has not made a replica yet.
+            (("master", "a", "0", 5, 0), Standing::Settled),
+        ];
+        for ((role, history, before, offset, silence), expected) in cases {
+            let text = format!(
+                "role:{role}\r\nmaster_replid:{history}\r\nmaster_replid2:{before}\r\nmaster_repl_offset:{offset}\r\n\
+                 master_last_io_seconds_ago:{silence}"
+            );
+            assert_eq!(State(text.clone()).standing_to(&master), expected, "{text}");
+        }
+    }
+}
