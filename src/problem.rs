@@ -23,6 +23,9 @@ pub enum Kind {
     LoginRequired,
     FreshLoginRequired,
     RoleRequired,
+    BindingRequired,
+    BadProof,
+    DeviceUnconfirmed,
     Forbidden,
     CrossSite,
     BadLogin,
@@ -57,6 +60,11 @@ impl Kind {
             Self::InvalidToken => (Status::UNAUTHORIZED, "invalid-token", "The token is refused"),
             Self::FreshLoginRequired => (Status::UNAUTHORIZED, "fresh-login-required", "A fresh login is required"),
             Self::RoleRequired => (Status::FORBIDDEN, "role-required", "A role is missing"),
+            Self::BindingRequired => (Status::FORBIDDEN, "binding-required", "The login is not bound to a device"),
+            Self::BadProof => (Status::FORBIDDEN, "bad-proof", "The device's key is not proven"),
+            Self::DeviceUnconfirmed => {
+                (Status::SERVICE_UNAVAILABLE, "device-unconfirmed", "The device is not confirmed")
+            }
             Self::Forbidden => (Status::FORBIDDEN, "forbidden", "The token does not reach this far"),
             Self::CrossSite => (Status::FORBIDDEN, "cross-site", "Cross-site request refused"),
             Self::BadLogin => (Status::BAD_REQUEST, "bad-login", "The login could not be finished"),
@@ -129,9 +137,11 @@ impl Problem {
         let mut reply = message::reply(status, "application/problem+json", body.to_string());
         reply.extensions_mut().insert(self.kind);
         match self.kind {
-            Kind::StoreUnavailable | Kind::ProviderUnavailable | Kind::OriginBusy | Kind::Overloaded => {
-                reply.with(RETRY_AFTER, "1")
-            }
+            Kind::StoreUnavailable
+            | Kind::ProviderUnavailable
+            | Kind::OriginBusy
+            | Kind::Overloaded
+            | Kind::DeviceUnconfirmed => reply.with(RETRY_AFTER, "1"),
             Kind::Unauthorized => reply.with(WWW_AUTHENTICATE, "Bearer"),
             Kind::InvalidToken => reply.with(WWW_AUTHENTICATE, r#"Bearer error="invalid_token""#),
             // Every 401 must name a scheme. Browsers show no password dialog for one that they don't know.

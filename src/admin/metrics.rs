@@ -56,9 +56,18 @@ fn as_text(figures: &Stats) -> String {
             "# HELP {name} Why the last attempt failed.\n# TYPE {name} gauge\n{name}{{cause=\"{cause}\"}} 1"
         );
     }
-    let (name, dropped) = ("edge_session_dropped_webhooks_total", figures.webhooks_dropped);
-    let _ =
-        writeln!(text, "# HELP {name} Events not queued, as too many waited.\n# TYPE {name} counter\n{name} {dropped}");
+    let counters = [
+        ("dropped_webhooks", "Events not queued, as too many waited.", figures.webhooks_dropped),
+        (
+            "refused_cookies",
+            "Bound sessions whose cookie was refused, each once in ten minutes.",
+            figures.refused_cookies,
+        ),
+    ];
+    for (name, help, value) in counters {
+        let name = format!("edge_session_{name}_total");
+        let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} counter\n{name} {value}");
+    }
     let name = "edge_session_events_total";
     let _ = writeln!(text, "# HELP {name} Events written, by type.\n# TYPE {name} counter");
     for (kind, count) in EVENT_TYPES.iter().zip(figures.events) {

@@ -14,7 +14,7 @@ use crate::message::{self, Head, Reply, With};
 use crate::oidc::{self, backchannel};
 use crate::problem::{Kind, Problem};
 use crate::proxy::gateway::{self, Dialect};
-use crate::proxy::{Connection, Edge, Next, logout, me, sign_on, signing};
+use crate::proxy::{Connection, Edge, Next, device, logout, me, sign_on, signing};
 use crate::store::Store;
 
 /// A public route. Those of sign-on hold the provider's name.
@@ -26,6 +26,8 @@ enum Endpoint<'a> {
     LinkedSession,
     Me,
     Logout,
+    RegisterDevice,
+    RefreshDevice,
     Login(&'a str),
     Callback(&'a str),
     BackChannelLogout(&'a str),
@@ -51,6 +53,8 @@ impl<'a> Route<'a> {
             ["session"] => (Endpoint::LinkedSession, Some("GET")),
             ["me"] => (Endpoint::Me, Some("GET")),
             ["logout"] => (Endpoint::Logout, Some("GET, POST")),
+            ["device", "register"] => (Endpoint::RegisterDevice, Some("POST")),
+            ["device", "refresh"] => (Endpoint::RefreshDevice, Some("POST")),
             ["oidc", name, "login"] => (Endpoint::Login(name), Some("GET")),
             ["oidc", name, "callback"] => (Endpoint::Callback(name), Some("GET")),
             ["oidc", name, "backchannel-logout"] => (Endpoint::BackChannelLogout(name), Some("POST")),
@@ -75,6 +79,10 @@ impl<'a> Route<'a> {
         if matches!(self.endpoint, Endpoint::Me | Endpoint::Logout) && !config.session.browser_routes {
             return Err(Kind::NotFound.because("this route is off until session.browser_routes is set"));
         }
+        if matches!(self.endpoint, Endpoint::RegisterDevice | Endpoint::RefreshDevice) && !config.session.device_binding
+        {
+            return Err(Kind::NotFound.because("this route is off until session.device_binding is set"));
+        }
         if matches!(self.endpoint, Endpoint::Keys) && config.variables.signing_key.is_empty() {
             return Err(Kind::NotFound.because("this route is off until signing_key is set"));
         }
@@ -98,6 +106,8 @@ impl<'a> Route<'a> {
             Endpoint::Me => Box::pin(me::describe(store, request, connection)).await,
             Endpoint::Logout if method == "GET" => Box::pin(logout::ask(store, request, connection)).await,
             Endpoint::Logout => Box::pin(logout::log_out(store, request, connection)).await,
+            Endpoint::RegisterDevice => Box::pin(device::register(store, request, connection)).await,
+            Endpoint::RefreshDevice => Box::pin(device::refresh(store, request, connection)).await,
             Endpoint::Login(name) => Box::pin(sign_on::start(store, name, request, connection)).await,
             Endpoint::Callback(name) => Box::pin(sign_on::finish(store, name, request, connection)).await,
             Endpoint::BackChannelLogout(name) => {

@@ -157,6 +157,7 @@ pub fn summary<H: Host>(store: &Store<H>, session: &Session) -> Value {
         "roles": session.identity.roles,
         "created": session.created,
         "authenticated_at": session.authenticated_at(),
+        "bound": store.config.session.device_binding && session.is_bound(),
         "last_accessed": session.accessed,
         "expires": session.expires(&store.config.session),
         "timeout": (session.interval >= 0).then_some(session.interval),

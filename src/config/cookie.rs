@@ -61,6 +61,25 @@ impl CookieConfig {
         Ok(cookie)
     }
 
+    /// Refuses what would lock a bound session's owner out, or let a copy of its id in.
+    pub(super) fn ensure_fit_for_binding(&self, has_gateway: bool) -> Result<(), Error> {
+        let needs = [
+            (self.has_cookie(), "a cookie: remove cookie.header, or add cookie.also_cookie = true"),
+            (
+                self.domain.is_none(),
+                "a cookie for one host, since a browser renews it only there: remove cookie.domain",
+            ),
+            (self.path == "/", r#"cookie.path = "/", or the cookie does not reach the routes that renew it"#),
+            (self.secure != Some(false), "HTTPS: remove cookie.secure = false"),
+            (!self.partitioned, "a cookie that browsers can bind: remove cookie.partitioned"),
+            (
+                self.header.is_none() || !has_gateway,
+                "to hold back a copied id, which a gateway would pass on in cookie.header: remove that, or gateway_token",
+            ),
+        ];
+        needs.into_iter().try_for_each(|(holds, need)| ensure(holds, &format!("session.device_binding needs {need}")))
+    }
+
     /// Whether any client may have its id in the cookie.
     pub fn has_cookie(&self) -> bool {
         self.header.is_none() || self.also_cookie

@@ -113,6 +113,9 @@ impl Config {
         let store = StoreConfig::read(root.section("store")?, redis_url, read_url)?;
         let mut session = SessionConfig::read(root.section("session")?)?;
         let cookie = CookieConfig::read(root.section("cookie")?)?;
+        if session.device_binding {
+            cookie.ensure_fit_for_binding(!variables.gateway_token.is_empty())?;
+        }
         let context = ContextConfig::read(root.section("context")?)?;
         let events = EventsConfig::read(root.section("events")?)?;
 
@@ -124,7 +127,7 @@ impl Config {
         let log_access = log.flag("access")?.unwrap_or(false);
         log.finish()?;
 
-        let routes = Routes::read(root.sections("route")?, default_route, cookie.domain.is_some())?;
+        let routes = Routes::read(root.sections("route")?, default_route, &cookie, &session)?;
         let providers = Provider::read_all(root.sections("provider")?)?;
         let bearers = Bearer::read_all(root.sections("bearer")?, &providers)?;
         root.finish()?;

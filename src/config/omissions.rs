@@ -93,6 +93,9 @@ fn lacks_of_access(route: &Route, other: &Route) -> Vec<Lack> {
     if other.max_auth_age.is_some() && !route.states("max_auth_age") {
         lacks.push(("max_auth_age", r#"max_auth_age = "off""#));
     }
+    if other.require_bound && !route.states("require_bound") {
+        lacks.push(("require_bound", "require_bound = false"));
+    }
     lacks
 }
 

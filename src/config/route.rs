@@ -58,6 +58,8 @@ pub struct Route {
     pub other_logins: bool,
     /// The user must have proved who they are to the provider within this time.
     pub max_auth_age: Option<Millis>,
+    /// Only a login that is bound to its browser's key counts.
+    pub require_bound: bool,
     /// The names of the `[[bearer]]` tables whose tokens count as a login.
     pub bearer: Vec<String>,
     /// No session counts, so none is looked up.
@@ -106,7 +108,7 @@ impl Route {
         Self { session: SessionUse::Peek, ..Self::default() }
     }
 
-    pub(super) fn read(mut section: Section, default: &Self) -> Result<Self, Error> {
+    pub(super) fn read(mut section: Section, default: &Self, binds_devices: bool) -> Result<Self, Error> {
         let allowed = "a path such as \"/shop\", with no wildcard, escape or dot segment";
         let prefix = section.text("prefix", allowed, segments)?;
         let allowed = r#"a name such as "a.example.com" or "*.example.com", in ASCII, with no scheme or port"#;
@@ -167,8 +169,16 @@ impl Route {
         let allowed = Member::ALL.map(Member::name).join(" | ");
         let allow = section.list_or_all("allow", &allowed, |text| word(&members, text))?;
         let attributes = section.list_or_all("attributes", "attribute names", non_empty)?;
-        let implies_login =
-            !require_roles.is_empty() || require_any_role.is_some() || login_provider.is_some() || !bearer.is_empty();
+        let require_bound = section.flag("require_bound")?.unwrap_or(false);
+        ensure(binds_devices || !require_bound, "route.require_bound needs session.device_binding = true")?;
+        let session = section.choice("session", &uses)?;
+        // With no look at the session, the edge can't tell whether a cookie is a copy.
+        let is_unchecked = binds_devices && session == SessionUse::Off;
+        let implies_login = require_bound
+            || !require_roles.is_empty()
+            || require_any_role.is_some()
+            || login_provider.is_some()
+            || !bearer.is_empty();
         // With the id an origin could act as the user on a route that has no such limits.
         let is_limited = allow.is_some() || attributes.is_some() || login_provider.is_some();
         let route = Self {
@@ -176,12 +186,12 @@ impl Route {
             origin_decides_caching: section.choice("cache", &[("private", false), ("origin", true)])?,
             is_unsigned: !section.flag("sign")?.unwrap_or(true),
             guards_preflight: section.choice("preflight", &[("pass", false), ("guard", true)])?,
-            session: section.choice("session", &uses)?,
+            session,
             reads_primary: section.choice("read", &[("near", false), ("primary", true)])?,
             csrf: section.flag("csrf")?.unwrap_or(false),
             user_header: section.text("user_header", "a header name", header_name)?,
             roles_header: section.text("roles_header", "a header name", header_name)?,
-            hide_id: !section.flag("forward_cookie")?.unwrap_or(!is_limited),
+            hide_id: !section.flag("forward_cookie")?.unwrap_or(!is_limited && !is_unchecked),
             other_logins: section.flag("other_logins")?.unwrap_or(false),
             serves_tool: login_provider.is_some(),
             allow,
@@ -194,6 +204,7 @@ impl Route {
             claim_headers: claim_headers.unwrap_or_default(),
             login_provider,
             max_auth_age,
+            require_bound,
             bearer,
             relay_token,
             require_roles,
@@ -212,12 +223,20 @@ impl Route {
         section.finish()?;
         ensure(
             asks_for_login || !implies_login || !route.states("require"),
-            r#"route.require = "none" is not allowed with require_roles, require_any_role, login_provider or bearer"#,
+            r#"route.require = "none" is not allowed with require_roles, require_any_role, require_bound, login_provider or bearer"#,
         )?;
         ensure(is_placed, "each [[route]] needs a route.prefix, host or methods")?;
         ensure(
             route.session != SessionUse::Off || !route.is_personal() || route.takes_only_tokens,
-            r#"route.session = "off" is not allowed with require, require_roles, require_any_role, login_provider, vault, user_header, roles_header or claim_headers"#,
+            r#"route.session = "off" is not allowed with require, require_roles, require_any_role, require_bound, login_provider, vault, user_header, roles_header or claim_headers"#,
+        )?;
+        ensure(
+            !is_unchecked || route.hide_id,
+            r#"with session.device_binding, an origin gets the cookie only once it is checked: for route.forward_cookie = true, use session = "peek" in place of "off""#,
+        )?;
+        ensure(
+            !require_bound || !route.takes_only_tokens,
+            r#"no bearer token meets route.require_bound, so nobody could pass: add require = "login" for sessions"#,
         )?;
         let distinct: BTreeSet<_> = route.user_headers().map(|name| header::plain_form(name.as_str())).collect();
         ensure(

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use http::{HeaderName, Uri};
 
 use super::reader::Section;
-use super::{Error, Origin, Route, Url, hosts};
+use super::{CookieConfig, Error, Origin, Route, SessionConfig, Url, hosts};
 use crate::header;
 
 /// No name in the DNS is longer. It bounds the wildcards that one request has looked up.
@@ -42,9 +42,16 @@ struct Node {
 }
 
 impl Routes {
-    pub(super) fn read(sections: Vec<Section>, default: Route, cookie_has_domain: bool) -> Result<Self, Error> {
-        let mut listed =
-            sections.into_iter().map(|section| Route::read(section, &default)).collect::<Result<Vec<_>, _>>()?;
+    pub(super) fn read(
+        sections: Vec<Section>,
+        default: Route,
+        cookie: &CookieConfig,
+        session: &SessionConfig,
+    ) -> Result<Self, Error> {
+        let mut listed = sections
+            .into_iter()
+            .map(|section| Route::read(section, &default, session.device_binding))
+            .collect::<Result<Vec<_>, _>>()?;
         // A tool gains no rights on an open route of its own, such as one for its static files.
         let tools: BTreeSet<_> =
             listed.iter().filter(|route| route.serves_tool).map(|route| route.origin_name().to_owned()).collect();
@@ -53,7 +60,7 @@ impl Routes {
         }
         let mut routes = Self { default, ..Self::default() };
         listed.into_iter().try_for_each(|route| routes.add(route))?;
-        routes.listed.iter().try_for_each(|route| routes.check_login_url(route, cookie_has_domain))?;
+        routes.listed.iter().try_for_each(|route| routes.check_login_url(route, cookie.domain.is_some()))?;
         Ok(routes)
     }
 

@@ -13,6 +13,8 @@ pub struct SessionConfig {
     pub max_per_user: Option<usize>,
     /// Opens `GET me` and `POST logout` to browsers.
     pub browser_routes: bool,
+    /// Each login offers the browser to bind its session to a key.
+    pub device_binding: bool,
 }
 
 impl SessionConfig {
@@ -29,6 +31,7 @@ impl SessionConfig {
             max_lifetime: section.duration("max_lifetime", SECOND)?,
             max_per_user: section.count("max_per_user", 1..=1000)?,
             browser_routes: section.flag("browser_routes")?.unwrap_or(false),
+            device_binding: section.flag("device_binding")?.unwrap_or(false),
         };
         section.finish().map(|()| session)
     }

@@ -216,7 +216,9 @@ impl<'a> Planner<'a> {
             attribute::MARKED_EXPIRED,
             attribute::principal_field(self.config.store.layout),
         ];
-        let fields = as_loaded(session, decisive.iter().chain(also).copied());
+        // A write that copies or offers a binding must not undo a registration, nor revive a spent challenge.
+        let binding = self.config.session.device_binding.then_some(attribute::BINDING);
+        let fields = as_loaded(session, decisive.iter().chain(also).copied().chain(binding));
         plan.guard.push(Condition::Session { fields, accessed }.on(&self.keys.hash(&session.id)));
     }
 

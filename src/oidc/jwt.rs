@@ -80,7 +80,7 @@ pub fn signing_keys(jwks: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// None if the key is not for this algorithm, or is too short.
-fn decoding_key(jwk: &Value, algorithm: &str) -> Option<DecodingKey> {
+pub fn decoding_key(jwk: &Value, algorithm: &str) -> Option<DecodingKey> {
     let member = |name: &str| Some(jwk[name].as_str()?.trim_end_matches('='));
     let bytes = |name: &str| BASE64_URL_SAFE_NO_PAD.decode(member(name)?).ok();
     match (algorithm, jwk["crv"].as_str()) {

@@ -8,10 +8,10 @@
 use std::rc::Rc;
 
 use http::StatusCode;
-use http::header::WWW_AUTHENTICATE;
+use http::header::{SET_COOKIE, WWW_AUTHENTICATE};
 
 use super::sign_on::{Start, marker};
-use super::visitor::{Absence, Token};
+use super::visitor::{Absence, Device, Token};
 use super::{Exchange, Visitor, account_pages, guard, logout, return_url};
 use crate::config::Route;
 use crate::header::Headers;
@@ -31,6 +31,10 @@ pub enum Denial<'a> {
     NoRole(&'a Route),
     /// The login is older than the route's `max_auth_age`.
     NotFresh(&'a Route),
+    /// The route has `require_bound`, and the browser has registered no key.
+    NotBound(&'a Route),
+    /// The session is bound, and the browser must renew its short cookie first.
+    RenewalDue,
     /// There is no access token to relay.
     NoToken,
     /// The route takes only bearer tokens, and the request has none.
@@ -46,6 +50,7 @@ pub enum Shortfall {
     Issuer,
     Role,
     Freshness,
+    Binding,
 }
 
 /// Refuses unless the visitor may take the route, and each route that a form could stand for.
@@ -56,6 +61,9 @@ pub fn authorize<'a>(exchange: &Exchange<'a>, visitor: &Visitor) -> Result<(), D
     if let Some(caller) = &visitor.caller {
         let mut guards = exchange.guards().filter(|route| route.require_login);
         return guards.find_map(|route| shortfall(route, caller)).map_or(Ok(()), |lack| Err(Denial::Bearer(lack)));
+    }
+    if visitor.device.awaits_renewal() {
+        return Err(Denial::RenewalDue);
     }
     if visitor.must_visit_provider {
         return Err(Denial::RecheckDue);
@@ -68,6 +76,7 @@ pub fn authorize<'a>(exchange: &Exchange<'a>, visitor: &Visitor) -> Result<(), D
             _ if route.takes_only_tokens => return Err(Denial::NoBearer),
             None => return Err(Denial::NoLogin(route)),
             Some(session) if !route.admits(&session.identity.roles) => return Err(Denial::NoRole(route)),
+            Some(_) if route.require_bound && visitor.device != Device::Proven => return Err(Denial::NotBound(route)),
             Some(_) if !is_fresh_for(route, exchange, visitor) => return Err(Denial::NotFresh(route)),
             Some(_) => {}
         }
@@ -86,6 +95,8 @@ fn shortfall(route: &Route, caller: &Caller) -> Option<Shortfall> {
         Some(Shortfall::Issuer)
     } else if !route.admits(&caller.roles) {
         Some(Shortfall::Role)
+    } else if route.require_bound {
+        Some(Shortfall::Binding)
     } else {
         route.max_auth_age.map(|_| Shortfall::Freshness)
     }
@@ -132,6 +143,18 @@ pub async fn refuse<H: Host>(
             let problem = Kind::FreshLoginRequired.because("the login is older than this path's max_auth_age");
             account_pages::form_without_fresh_login(login).instead_of(problem.report())
         }
+        Denial::NotBound(route) => {
+            let problem =
+                Kind::BindingRequired.because("this path requires a login that the browser has bound to its key");
+            account_pages::not_bound(visitor, exchange, route, &next).instead_of(problem.report())
+        }
+        Denial::RenewalDue => match &visitor.device {
+            Device::Expired(clearing) => {
+                let again = message::on_this_host(message::target(&exchange.request));
+                message::redirect(StatusCode::TEMPORARY_REDIRECT, again).with(SET_COOKIE, clearing.as_str())
+            }
+            _ => Device::unconfirmed().report(),
+        },
         Denial::NoBearer => Kind::Unauthorized.because("send Authorization: Bearer and a token").report(),
         Denial::Bearer(shortfall) => refuse_token(&shortfall),
         Denial::NoRole(route) => {
@@ -153,6 +176,7 @@ fn refuse_token(shortfall: &Shortfall) -> Reply {
     match shortfall {
         Shortfall::Issuer => Kind::InvalidToken.because("this path does not take this issuer's tokens").report(),
         Shortfall::Freshness => Kind::InvalidToken.because("no token meets this path's max_auth_age").report(),
+        Shortfall::Binding => Kind::InvalidToken.because("no token meets this path's require_bound").report(),
         Shortfall::Role => {
             let problem = Kind::RoleRequired.because("the token lacks a role that this path requires");
             problem.report().with(WWW_AUTHENTICATE, r#"Bearer error="insufficient_scope""#)
@@ -171,6 +195,9 @@ async fn ask_for_login<H: Host>(
     let refusal = || {
         let detail = match lapsed {
             Some(_) => "the provider has not confirmed this login within provider.max_unchecked",
+            None if visitor.device == Device::Refused => {
+                "the session is bound to a device that this request has not proven"
+            }
             None => "this path requires a login",
         };
         Kind::LoginRequired.because(detail).report()

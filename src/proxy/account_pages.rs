@@ -7,6 +7,7 @@ use super::sign_on::{self, Start};
 use super::{Exchange, Visitor, logout, return_url};
 use crate::config::Route;
 use crate::host::Host;
+use crate::message;
 use crate::oidc::Client;
 use crate::problem::Kind;
 use crate::reception::Page;
@@ -87,6 +88,22 @@ pub fn role_missing(visitor: &Visitor, exchange: Option<&Exchange>, route: &Rout
             page.link("Use another account", return_url::login_address(exchange, route, url, next))
         }
         (Some(provider), None) => page.link("Use another account", Start::AskWho.address(provider, next)),
+        (None, None) => page,
+    }
+    .link_home()
+}
+
+/// For a user whose login is not bound, as the page `next` on that route needs. A new login makes a new offer.
+pub fn not_bound(visitor: &Visitor, exchange: &Exchange, route: &Route, next: &str) -> Page {
+    let mut page = Page::about(Kind::BindingRequired)
+        .say("Log in again, in a browser that supports device-bound sessions, such as a recent Chrome on Windows.");
+    if !message::is_safe(&exchange.request.method) {
+        page = page.say("Nothing was changed.");
+    }
+    let provider = route.login_provider.as_ref().or(visitor.grant.as_ref().map(|grant| &grant.provider));
+    match (&route.login_url, provider) {
+        (Some(url), _) => page.link("Log in again", return_url::login_address(exchange, route, url, next)),
+        (None, Some(provider)) => page.link("Log in again", Start::at(route).address(provider, next)),
         (None, None) => page,
     }
     .link_home()

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::signing::{Claims, Signer};
+use super::visitor::Device;
 use super::{Exchange, Next, Visitor, link};
 use crate::cache::Cache;
 use crate::codec::{Encoding, security};
@@ -51,6 +52,9 @@ struct Head<'a> {
     created: Option<Millis>,
     authenticated_at: Option<Millis>,
     expires: Option<Millis>,
+    /// Only with `session.device_binding`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bound: Option<bool>,
     /// For a login whose user has no name.
     #[serde(skip_serializing_if = "Not::not")]
     authenticated: bool,
@@ -161,6 +165,7 @@ fn head<'a>(exchange: &Exchange, session: &'a Session, visitor: &Visitor) -> Hea
         created: Some(session.created),
         authenticated_at: visitor.grant.as_ref().and_then(|grant| grant.auth_time).or(session.authenticated_at()),
         expires: session.expires_if_accessed(accessed, &exchange.config.session),
+        bound: exchange.config.session.device_binding.then_some(visitor.device == Device::Proven),
         authenticated: is_unnamed,
         csrf: csrf(exchange, session),
         link: None,

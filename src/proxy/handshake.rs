@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use http::{HeaderName, HeaderValue, Uri};
 
-use super::visitor::{Token, Visitor};
+use super::visitor::{Device, Token, Visitor};
 use super::{Connection, Edge, Exchange, Ticket, Watch, access, guard};
 use crate::config::SessionUse;
 use crate::host::Host;
@@ -81,6 +81,9 @@ impl<H: Host> Edge<H> {
         let mut visitor = Visitor::default();
         visitor.had_session = session.is_some() && exchange.route.session != SessionUse::Off;
         visitor.grant = session.as_ref().and_then(Session::grant);
+        if session.as_ref().is_some_and(Session::is_bound) {
+            visitor.device = Device::Proven;
+        }
         visitor.session = session.map(Into::into);
         visitor.caller = handshake.caller.as_ref().and_then(|caller| caller.under(self.config())).map(Rc::new);
         if visitor.grant.is_some() {

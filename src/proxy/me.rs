@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde_json::json;
 
-use super::visitor::Visitor;
+use super::visitor::{Device, Visitor};
 use super::{Connection, Exchange};
 use crate::config::Route;
 use crate::host::Host;
@@ -29,6 +29,9 @@ pub async fn describe<H: Host>(store: &Rc<Store<H>>, request: &Head, connection:
         "roles": roles.collect::<Vec<_>>(),
         "expires": session.as_ref().and_then(|session| session.expires(&config.session)),
     });
+    if config.session.device_binding {
+        description["bound"] = (session.is_some() && visitor.device == Device::Proven).into();
+    }
     if let Some(claims) = claims {
         description["claims"] = claims.into();
     }

@@ -10,6 +10,7 @@ mod address;
 mod caching;
 mod client;
 mod context;
+pub mod device;
 pub mod gateway;
 mod guard;
 mod handshake;

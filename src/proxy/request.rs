@@ -127,12 +127,14 @@ fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut Head
     let Exchange { config, route, request, .. } = exchange;
     let hides_id = route.hide_id || visitor.caller.is_some();
     // Spring reads only one of the two carriers, so with `also_cookie` each gets the id that has counted here.
-    let new_id = match config.cookie.also_cookie {
+    // With `device_binding` too an origin gets only that id, in the edge's spelling, so no other can be smuggled past.
+    let rewrites_id = config.cookie.also_cookie || config.session.device_binding;
+    let new_id = match rewrites_id {
         _ if hides_id => None,
         true => visitor.id_for_origin(exchange),
         false => visitor.session_with_new_id().map(|session| session.id.clone()),
     };
-    let replaces_id = hides_id || new_id.is_some() || config.cookie.also_cookie;
+    let replaces_id = hides_id || new_id.is_some() || rewrites_id;
     if replaces_id && let Some(name) = &config.cookie.header {
         headers.remove(name);
         new_id.iter().for_each(|id| headers.add(name, id.reveal()));
@@ -141,6 +143,7 @@ fn add_id_and_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut Head
     // Spring must not find a session in the cookies whose login the edge has not checked with its provider.
     let checked = match visitor.caller {
         Some(_) => Some(None),
+        None if config.session.device_binding => Some(None),
         None => (!config.providers.is_empty() && !hides_id)
             .then(|| checked_pair(exchange, visitor).filter(|_| !replaces_id)),
     };

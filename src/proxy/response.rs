@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::set_cookie::SetCookie;
 use super::transport::{Carriers, Offer};
-use super::{Exchange, Visitor, address, caching, is_websocket_handshake, transport, vault};
+use super::{Exchange, Visitor, address, caching, device, is_websocket_handshake, transport, vault};
 use crate::header::{Headers, is_hop_by_hop, is_ours};
 use crate::message::{self, Reply};
 use crate::session::SessionId;
@@ -195,6 +195,9 @@ pub fn add_cookies(exchange: &Exchange, visitor: &Visitor, headers: &mut HeaderM
     }
     if id.is_some() && session.is_some_and(|session| session.ordinary_idle_limit().is_some()) {
         headers.add(SET_COOKIE, transport::cookie_line(exchange, transport::STILL_OPEN, "1", None));
+    }
+    if let Some(session) = session.filter(|_| visitor.offers_binding) {
+        device::offer(exchange, session, headers);
     }
     other_cookies.for_each(|line| headers.add(SET_COOKIE, line.as_str()));
 }

@@ -24,11 +24,12 @@ pub const LATE: &str = ".late.";
 /// The suffix of the cookie that holds the page to return to after a login.
 pub const RETURN_URL: &str = ".next";
 /// The start of the suffix of a cookie that binds a login at a provider to its browser.
-pub const BINDING: &str = ".oidc.";
+pub const ATTEMPT: &str = ".oidc.";
 /// The suffixes of the cookies that tell of the last login at a provider, and of a logout since.
 pub const LOGGED_IN: &str = ".in";
 pub const LOGGED_OUT: &str = ".out";
-
+/// The start of the suffix of a bound session's short cookie.
+pub const BOUND: &str = ".bound.";
 /// The suffix of the cookie that shows that the replica may not have this client's last write yet.
 pub const WROTE: &str = ".wrote";
 
@@ -76,8 +77,7 @@ pub fn own_cookie<'a>(pair: &'a [u8], config: &CookieConfig) -> Option<(&'a str,
     let (name, value) = pair.split_at(pair.iter().position(|byte| *byte == b'=')?);
     let suffix = str::from_utf8(name.trim_ascii().strip_prefix(config.name.as_bytes())?).ok()?;
     let is_ours = ["", STILL_OPEN, RETURN_URL, LOGGED_IN, LOGGED_OUT, WROTE].contains(&suffix)
-        || suffix.starts_with(LATE)
-        || suffix.starts_with(BINDING);
+        || [LATE, ATTEMPT, BOUND].iter().any(|start| suffix.starts_with(start));
     is_ours.then(|| (suffix, value[1..].trim_ascii()))
 }
 

@@ -195,6 +195,16 @@ fn words(kind: Kind) -> (&'static str, &'static str, bool) {
         Kind::RoleRequired => {
             ("You don’t have access", "You are logged in, but your account may not open this page.", false)
         }
+        Kind::BindingRequired => (
+            "This page needs a login that is tied to your device",
+            "Your browser has not tied this login to your device, so a copy of it would work elsewhere.",
+            true,
+        ),
+        Kind::DeviceUnconfirmed => (
+            "Your device could not be confirmed",
+            "Your browser could not prove just now that this login belongs to your device. Try again in a moment.",
+            true,
+        ),
         Kind::CrossSite => {
             ("This came from another site", "For your safety, it has to be done from this site’s own pages.", false)
         }
@@ -209,6 +219,7 @@ fn words(kind: Kind) -> (&'static str, &'static str, bool) {
         Kind::ProviderUnavailable => ("The login service is not available right now", "Try again in a moment.", true),
         Kind::NotFound => ("There is no such page", "Check the address.", false),
         Kind::BadRequest
+        | Kind::BadProof
         | Kind::Forbidden
         | Kind::AmbiguousPath
         | Kind::MethodNotAllowed

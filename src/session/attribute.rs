@@ -18,9 +18,9 @@ pub const INTERVAL: &str = "maxInactiveInterval";
 
 pub const PREFIX: &str = "sessionAttr:";
 pub const SECURITY_CONTEXT: &str = "sessionAttr:SPRING_SECURITY_CONTEXT";
-pub const PRINCIPAL: &str =
+const PRINCIPAL: &str =
     "sessionAttr:org.springframework.session.FindByIndexNameSessionRepository.PRINCIPAL_NAME_INDEX_NAME";
-pub const REACTIVE_PRINCIPAL: &str = "sessionAttr:PRINCIPAL_NAME_INDEX_NAME";
+const REACTIVE_PRINCIPAL: &str = "sessionAttr:PRINCIPAL_NAME_INDEX_NAME";
 pub const MARKED_EXPIRED: &str =
     "sessionAttr:org.springframework.session.security.SpringSessionBackedSessionInformation.EXPIRED";
 
@@ -34,6 +34,7 @@ pub const REQUESTED: &str = "sessionAttr:edge.requested";
 pub const DIGEST: &str = "sessionAttr:edge.digest";
 pub const PREVIOUS: &str = "sessionAttr:edge.previous";
 pub const GRANT: &str = "sessionAttr:edge.grant";
+pub const BINDING: &str = "sessionAttr:edge.binding";
 pub const LAYOUTS: &str = "sessionAttr:edge.layouts";
 pub const LASTING: &str = "sessionAttr:edge.lasting";
 pub const VAULT: &str = "sessionAttr:edge.vault.";
@@ -48,7 +49,7 @@ pub fn principal_field(layout: Layout) -> &'static str {
 }
 
 /// The fields that tell whether a session lives, and who is logged in.
-pub fn summary_fields(layout: Layout) -> [&'static str; 11] {
+pub fn summary_fields(layout: Layout) -> [&'static str; 12] {
     [
         CREATED,
         ACCESSED,
@@ -58,6 +59,7 @@ pub fn summary_fields(layout: Layout) -> [&'static str; 11] {
         HANDLE,
         LOGIN,
         GRANT,
+        BINDING,
         SECURITY_CONTEXT,
         MARKED_EXPIRED,
         principal_field(layout),

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::attribute::{GRANT, LOGIN, SECURITY_CONTEXT, field, principal_field};
+use super::attribute::{BINDING, GRANT, LOGIN, SECURITY_CONTEXT, field, principal_field};
 use super::decision::Refusal;
 use super::grant::Grant;
 use super::{Session, update};
@@ -221,9 +221,9 @@ impl Session {
         Ok(())
     }
 
-    /// Takes the grant and the roles from a later state of the same login, and not its id or its data.
+    /// Takes the grant, the roles and the binding from a later state of the same login, and not its id or its data.
     pub fn take_login_from(&mut self, later: &Self) {
-        for field in [GRANT, LOGIN, SECURITY_CONTEXT] {
+        for field in [BINDING, GRANT, LOGIN, SECURITY_CONTEXT] {
             match later.fields.get(field) {
                 Some(bytes) => self.fields.insert(field.to_owned(), bytes.clone()),
                 None => self.fields.remove(field),

@@ -4,6 +4,7 @@
 //! that were put, and only those are ever written.
 
 pub mod attribute;
+pub mod binding;
 pub mod decision;
 pub mod edit;
 pub mod encoding;

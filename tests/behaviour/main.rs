@@ -6,6 +6,7 @@
 mod admin;
 mod also_cookie;
 mod bearer;
+mod binding;
 mod browser_routes;
 mod caching;
 mod clients;

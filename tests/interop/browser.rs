@@ -13,7 +13,7 @@ pub(crate) enum Via {
 
 #[derive(Clone)]
 pub(crate) struct Browser {
-    jar: edge_support::Browser,
+    pub(crate) jar: edge_support::Browser,
     spring_port: u16,
     id_header: Option<&'static str>,
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{alive, await_jobs, sign_on};
 
 /// With keys that nobody will remove, so that no ending makes room.
-fn fill(redis: &Redis) {
+pub fn fill(redis: &Redis) {
     for node in &redis.nodes {
         node.exec("CONFIG SET maxmemory 0");
     }

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod batches;
+mod binding;
 mod bounds;
 mod clocks;
 mod cost;
@@ -35,11 +36,14 @@ fn await_jobs(rig: &Rig) {
     rig.with_sweeps("no revocation is left", || (rig.admin("GET", "stats")["revocations_pending"] == 0).then_some(()));
 }
 
+fn socket_request(target: &str) -> Request {
+    let request = Request::get(target).header("connection", "Upgrade").header("upgrade", "websocket");
+    request.header("sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ==").header("sec-websocket-version", 13)
+}
+
 /// The client's end and the origin's end of a WebSocket.
 fn open_socket(browser: &Browser) -> (Wire, Wire) {
-    let request = Request::get("/").header("connection", "Upgrade").header("upgrade", "websocket");
-    let request = request.header("sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ==").header("sec-websocket-version", 13);
-    let Held { mut origin, mut client } = browser.hold(request);
+    let Held { mut origin, mut client } = browser.hold(socket_request("/"));
     origin.wire.write("HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n").unwrap();
     assert_eq!(client.head().unwrap().status, 101);
     (client, origin.wire)

@@ -83,15 +83,21 @@ fn pyjwt_accepts_the_context_for_its_origin_alone_also_after_a_rotation() {
     assert!(setup.variable("signing_key", "s3cret").mistake(&["/"])[0].contains("signing_key"));
 }
 
-fn calls_of_a_sign_on() -> [Value; 4] {
+fn calls_of_a_sign_on() -> [Value; 6] {
     let provider = Provider::start();
     let settings =
         format!("provider = [{{name = 'p', issuer = '{}', client_id = 'edge', allow = 'anyone'}}]", provider.issuer);
-    let rig = Setup::new(&settings).variable("encryption_key", &"ab".repeat(32)).start();
+    let rig = Setup::new(&(settings + "\nsession.device_binding = true"))
+        .variable("encryption_key", &"ab".repeat(32))
+        .start();
     let mut browser = rig.browser();
     let login = browser.get("/.edge-session/oidc/p/login");
     let id_token = |nonce: &str| provider.sign(json!({"sub": "ann", "nonce": nonce}));
     let callback = browser.get(&provider.authorize(login.header("location").unwrap(), id_token));
+    let mut device = edge_support::Device::default();
+    let registered = browser.send(device.registration(&callback)).ok();
+    device.identifier = registered.json()["session_identifier"].as_str().unwrap().into();
+    let challenged = browser.send(device.question());
     let logout = browser.send(Request::post("/.edge-session/logout"));
     let token = provider
         .sign(json!({"sub": "ann", "jti": "1", "events": {"http://schemas.openid.net/event/backchannel-logout": {}}}));
@@ -99,6 +105,8 @@ fn calls_of_a_sign_on() -> [Value; 4] {
     [
         json!(["GET", "/oidc/{name}/login", login]),
         json!(["GET", "/oidc/{name}/callback", callback]),
+        json!(["POST", "/device/register", registered]),
+        json!(["POST", "/device/refresh", challenged]),
         json!(["POST", "/logout", logout]),
         json!(["POST", "/oidc/{name}/backchannel-logout", told]),
     ]

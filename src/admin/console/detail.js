@@ -18,6 +18,7 @@ const showSession = (() => {
       ["Roles", session.roles.join(", ") || "none"],
       ["Created", moment(session.created)],
       ["Logged in", session.authenticated_at === null ? "no" : moment(session.authenticated_at)],
+      ["Bound to a device", session.bound ? "yes" : "no"],
       ["Last seen", moment(session.last_accessed)],
       ["Expires", moment(session.expires)],
       ["Idle limit", session.timeout === null ? "none" : duration(session.timeout * 1000)],

@@ -35,6 +35,9 @@ const refreshOverview = (() => {
       tile("Overdue", stats.overdue, swept),
       tile("Failing webhooks", failing, deliveries, failing > 0 || dropped !== ""),
     ];
+    if (stats.refused_cookies) {
+      tiles.push(tile("Refused cookies", stats.refused_cookies, ["copied, or from a browser that lost its key"]));
+    }
     if (stats.revocations_pending) {
       tiles.push(tile("Unfinished logouts", stats.revocations_pending, ["some of their sessions still work"], true));
       if (api.may("read")) logouts.followUnfinished().catch(() => {});

@@ -28,7 +28,7 @@ const refreshSessions = (() => {
         const open = () => showSession(handle, (reply) => report(reply ? logouts.report("", reply) : toned("success", "Revoked session ", shortHandle(handle), ".")));
         return button(shortHandle(handle), open, { class: "link", "aria-label": `Open session ${handle.slice(-8)}` });
       },
-      User: (session) => userLink(session.user),
+      User: (session) => element("span", {}, userLink(session.user), session.bound ? element("span", { class: "quiet" }, " (bound)") : ""),
       "Last seen": (session) => relativeTime(session.last_accessed),
       Expires: (session) => relativeTime(session.expires),
       Address: (session) => session.client_address ?? "unknown",

@@ -32,6 +32,7 @@ interface Summary {
   last_accessed: number;
   expires: number | null;
   timeout: number | null;
+  bound: boolean;
   client_address: string | null;
   user_agent: string | null;
 }
@@ -81,6 +82,7 @@ interface Stats {
   webhook_error: string | null;
   webhooks_failed: number;
   webhooks_dropped: number;
+  refused_cookies: number;
   revocations_pending: number;
   events: Counts & { created: number };
   activity: (Counts & { at: number })[];

@@ -102,6 +102,9 @@ impl Milestone {
     }
 }
 
+/// The field of the counts that holds how often a bound session's cookie was refused.
+pub(super) const REFUSED_COOKIES: &str = "refused_cookies";
+
 /// Makes the commands for one namespace.
 pub struct Queries<'a>(pub &'a Keys);
 
@@ -222,10 +225,13 @@ impl Queries<'_> {
 
     /// In this order: live and overdue sessions, the first that is due; waiting deliveries, the first
     /// that is due, and failed ones; the counts of [`EVENT_TYPES`] and of dropped deliveries, and the
-    /// time of the last sweep and the last failed attempt; the two kinds of revocation jobs; and the
+    /// time of the last sweep and the last failed attempt, and the count of refused cookies; the two kinds of revocation jobs; and the
     /// deliveries' fields.
     pub fn stats(&self, shard: Shard, now: Millis) -> [Command; 10] {
-        let counts = EVENT_TYPES.into_iter().chain(["dropped", Milestone::Swept.field(), LAST_FAILURE]).map(Vec::from);
+        let counts = EVENT_TYPES
+            .into_iter()
+            .chain(["dropped", Milestone::Swept.field(), LAST_FAILURE, REFUSED_COOKIES])
+            .map(Vec::from);
         [
             self.on("ZCOUNT", shard, name::DUE, args![format!("({now}"), "+inf"]),
             self.on("ZCOUNT", shard, name::DUE, args!["-inf", now.to_string()]),

@@ -2,7 +2,7 @@
 
 use super::Shard;
 use super::keys::name;
-use super::queries::{Checkpoint, Milestone};
+use super::queries::{Checkpoint, Milestone, REFUSED_COOKIES};
 use crate::args;
 use crate::layout::Planner;
 use crate::layout::operation::{Condition, Operation, command};
@@ -61,6 +61,13 @@ impl Planner<'_> {
     pub fn set_milestone(&self, milestone: Milestone, number: i64) -> Plan {
         let mut plan = self.plan(self.keys.ledger(Shard::FIRST, name::STATS)).essential();
         plan.add(Phase::Ledger, vec![command("HSET", &plan.home, args![milestone.field(), number.to_string()])]);
+        plan
+    }
+
+    /// Adds one to the count of refused cookies.
+    pub fn count_refused_cookie(&self) -> Plan {
+        let mut plan = self.plan(self.keys.ledger(Shard::FIRST, name::STATS)).essential();
+        plan.add(Phase::Ledger, vec![command("HINCRBY", &plan.home, args![REFUSED_COOKIES, "1"])]);
         plan
     }
 

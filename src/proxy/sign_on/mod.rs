@@ -15,7 +15,7 @@ use http::header::SET_COOKIE;
 
 pub use self::callback::finish;
 pub(super) use self::link::{next_page, next_parameter};
-use super::transport::{self, BINDING};
+use super::transport::{self, ATTEMPT};
 use super::{Connection, Exchange, Visitor, logout};
 use crate::config::Route;
 use crate::host::Host;
@@ -85,7 +85,7 @@ fn callback_url(exchange: &Exchange, provider: &str) -> String {
 fn bindings<'a>(exchange: &'a Exchange) -> impl Iterator<Item = &'a str> {
     let cookies = transport::own_cookies(&exchange.request.headers, &exchange.config.cookie);
     let is_token = |value: &str| value.len() == 32 && value.bytes().all(|byte| byte.is_ascii_hexdigit());
-    cookies.filter(move |(suffix, value)| suffix.starts_with(BINDING) && is_token(value)).map(|(_, value)| value)
+    cookies.filter(move |(suffix, value)| suffix.starts_with(ATTEMPT) && is_token(value)).map(|(_, value)| value)
 }
 
 /// Sends the browser to the provider. `next` is the path to return to.
@@ -139,7 +139,7 @@ pub(super) async fn visit_provider<H: Host>(
     let location = client.authorization_url(&attempt, &callback_url(exchange, &client.provider.name)).await?;
 
     let mut cookie =
-        transport::cookie(exchange, &[BINDING, &binding[..8]].concat(), &binding, Some(Attempt::TIME / SECOND));
+        transport::cookie(exchange, &[ATTEMPT, &binding[..8]].concat(), &binding, Some(Attempt::TIME / SECOND));
     if cookie.same_site() == Some(SameSite::Strict) {
         cookie.set_same_site(SameSite::Lax);
     }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use http::Method;
 
-use super::{Absence, Visitor, name_in_log, near, visit};
+use super::{Absence, Device, Visitor, name_in_log, near, visit};
 use crate::config::{CsrfToken, SessionUse};
 use crate::host::Host;
 use crate::problem::{Kind, Problem};
@@ -40,6 +40,9 @@ impl Visitor {
             return Ok(visitor);
         }
         let mut visitor = Self::load(store, exchange, None).await?;
+        if matches!(visitor.device, Device::Offered(_)) && exchange.guards().any(|route| route.require_bound) {
+            visitor = Box::pin(visitor.await_registration(store, exchange)).await?;
+        }
         if has_replica && visitor.had_session {
             trace::with(|trace| trace.read_from = Some("primary"));
         }
@@ -63,12 +66,13 @@ impl Visitor {
         let visitor = Self::load(store, exchange, None).await?;
         match visitor.absence {
             Absence::Unavailable => Err(Kind::StoreUnavailable.because("the session could not be loaded")),
+            _ if visitor.device.awaits_renewal() => Err(Device::unconfirmed()),
             _ => Ok(visitor),
         }
     }
 
     /// Loads the session unless the replica has given it, or starts one where the settings say so.
-    async fn load<H: Host>(
+    pub(super) async fn load<H: Host>(
         store: &Rc<Store<H>>,
         exchange: &Exchange<'_>,
         near: Option<Session>,
@@ -120,6 +124,9 @@ impl Visitor {
             Some(session) => Some(session),
             None => store.sessions().load(&self.offered, base64).await?,
         };
+        if let Some(found) = session.take_if(|_| config.session.device_binding) {
+            session = self.check_binding(store, exchange, found).await;
+        }
         let mut offer = offers.iter().find(|offer| session.as_ref().is_some_and(|found| found.id == offer.id));
         if config.routes.any_has_vault {
             session = Box::pin(self.open_vault(store, exchange, session, may_create)).await?;
@@ -130,7 +137,7 @@ impl Visitor {
         self.had_session = session.is_some();
         self.form = offer.map(|offer| offer.form.clone());
 
-        if session.is_none() && config.session.create_always && may_create {
+        if session.is_none() && config.session.create_always && may_create && !self.device.awaits_renewal() {
             let by =
                 Requester { seen: None, offered: &self.offered, arrived: exchange.arrived, visit: &visit(exchange) };
             session = match Box::pin(store.sessions().create(&by)).await {
@@ -162,10 +169,14 @@ impl Visitor {
         let (handle, session) = match (found, self.offered.first()) {
             (Some(session), _) => (session.handle.clone(), session),
             (None, Some(id)) => {
-                match store.sessions().load_copy(id, may_create.then(|| visit(exchange)).as_ref()).await? {
-                    Some(found) => found,
-                    None => return Ok(None),
-                }
+                let visit = may_create.then(|| visit(exchange));
+                let Some((handle, copy)) = store.sessions().load_copy(id, visit.as_ref()).await? else {
+                    return Ok(None);
+                };
+                let Some(copy) = self.check_binding(store, exchange, copy).await else {
+                    return Ok(None);
+                };
+                (handle, copy)
             }
             (None, None) => return Ok(None),
         };

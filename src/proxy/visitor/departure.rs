@@ -36,7 +36,9 @@ impl Visitor {
         if instructions.lost_id_line && exchange.route.hide_id {
             Box::pin(explain_dropped_cookie(store, exchange)).await;
         }
-        if !instructions.id_lines.is_empty() {
+        // An origin that was kept from an id which could not be checked must not replace it.
+        let was_withheld = exchange.config.session.device_binding && self.absence == Absence::Unavailable;
+        if !instructions.id_lines.is_empty() && !was_withheld {
             let was_logged_in = self.is_logged_in();
             self.origins_id_lines = instructions.id_lines;
             // Spring has stored its change, so its cookie must reach the browser whatever fails.
@@ -100,6 +102,8 @@ impl Visitor {
         }
         if applied.cookie != Cookie::Keep {
             self.cookie = applied.cookie;
+            self.offers_binding |=
+                exchange.config.session.device_binding && update.has(|step| matches!(step, Step::Login(_)));
             self.session = applied.session.map(Rc::new);
         } else if self.session.is_none() {
             self.session = applied.session.filter(|session| self.offered.contains(&session.id)).map(Rc::new);
@@ -141,7 +145,9 @@ impl Visitor {
                     seen.id != session.id && seen.bytes(SECURITY_CONTEXT) != session.bytes(SECURITY_CONTEXT)
                 });
                 let is_fresh = login_anew || seen.as_ref().is_none_or(|seen| !seen.has_same_user(&session));
+                self.offers_binding = exchange.config.session.device_binding && is_fresh && session.identity.logged_in;
                 let options = SyncOptions {
+                    offers_binding: self.offers_binding,
                     visit: visit(exchange),
                     login_anew,
                     login_age: if is_fresh { LoginAge::Fresh } else { LoginAge::Unknown },

@@ -1,9 +1,10 @@
 //! A request's session, from its load to the cookies that the answer must carry.
 //!
-//! `arrival` finds the session, `grant` checks its login with the provider, and `departure` stores what the origin's
-//! response asks for. `token` finds a caller who comes with a bearer token instead.
+//! `arrival` finds the session, `binding` checks its device and `grant` its login with the provider, and `departure`
+//! stores what the origin's response asks for. `token` finds a caller who comes with a bearer token instead.
 
 mod arrival;
+mod binding;
 mod departure;
 mod grant;
 mod near;
@@ -13,6 +14,7 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
+pub use self::binding::Device;
 use super::Exchange;
 use super::response::IdLine;
 use super::transport::{self, Form};
@@ -54,6 +56,10 @@ pub struct Visitor {
     pub absence: Absence,
     /// The session, in place of `session`, if its provider has not confirmed its login for too long.
     pub lapsed: Option<Rc<Session>>,
+    /// What the request has shown of its session's binding.
+    pub device: Device,
+    /// The answer is that to a login, so it offers the browser to bind the session.
+    pub offers_binding: bool,
     /// That of the session which the request came with.
     pub grant: Option<Grant>,
     /// In place of a session, for a request with a bearer token that counts.
@@ -101,11 +107,15 @@ impl Visitor {
         (!names.is_empty()).then(|| kept.collect())
     }
 
-    /// The session's id, or with none the first that the request offered.
+    /// The session's id. With none it is the first that the request offered, unless that may be a copy of a bound one.
     pub fn id_for_origin(&self, exchange: &Exchange) -> Option<SessionId> {
-        let first =
-            || Some(transport::offered(&exchange.request.headers, &exchange.config.cookie)?.into_iter().next()?.id);
-        self.session.as_ref().map(|session| session.id.clone()).or_else(first)
+        match &self.session {
+            Some(session) => Some(session.id.clone()),
+            None if exchange.config.session.device_binding => None,
+            None => {
+                Some(transport::offered(&exchange.request.headers, &exchange.config.cookie)?.into_iter().next()?.id)
+            }
+        }
     }
 
     /// The session, if the answer must give the client its id.

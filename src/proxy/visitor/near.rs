@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use http::Method;
 
-use super::Visitor;
+use super::{Device, Visitor};
 use crate::config::Config;
 use crate::host::Host;
 use crate::proxy::transport::{self, WROTE};
@@ -38,7 +38,7 @@ pub(super) async fn load<H: Host>(store: &Rc<Store<H>>, exchange: &Exchange<'_>)
             }
         }));
     }
-    read.session.filter(|session| !needs_work(session, exchange))
+    read.session.filter(|session| Device::of(exchange, session).admits() && !needs_work(session, exchange))
 }
 
 /// Whether its login is due for a recheck or its vault for tidying, which a newer state may have seen to.

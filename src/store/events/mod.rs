@@ -3,10 +3,14 @@
 mod streams;
 
 pub use self::streams::Cursor;
-use super::Error;
 use super::executor::fields;
+use super::{Error, Memo};
 use crate::redis::{Driver, Value};
+use crate::session::Handle;
 use crate::time::{self, MINUTE, Millis};
+
+/// How long a session counts as one case, however many requests come with a copy of its cookie.
+const ONE_REFUSAL_FOR: Millis = 10 * MINUTE;
 
 face! {
     /// The streams of events and failed deliveries, and the counts.
@@ -36,6 +40,8 @@ pub struct Stats {
     pub webhooks_dropped: i64,
     /// Revocation jobs that have not finished.
     pub revocations_pending: i64,
+    /// How often a bound session's cookie came without its short cookie.
+    pub refused_cookies: i64,
 }
 
 impl<H: Driver> Events<'_, H> {
@@ -62,6 +68,7 @@ impl<H: Driver> Events<'_, H> {
             last_failure = last_failure.max(counts.get(6).and_then(|failure| failure.text().split_once(' ')));
             stats.events.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count.int().unwrap_or(0));
             stats.webhooks_dropped += number(counts, 4).unwrap_or(0);
+            stats.refused_cookies += number(counts, 7).unwrap_or(0);
             stats.swept_at = stats.swept_at.or(number(counts, 5));
             stats.revocations_pending += count(searches) + count(backlog);
         }
@@ -70,6 +77,18 @@ impl<H: Driver> Events<'_, H> {
             stats.webhook_error = last_failure.map(|(_, cause)| cause.to_owned());
         }
         Ok(stats)
+    }
+
+    /// Counts a refusal of this bound session's cookie. False if one has been counted lately. A failure is no reason
+    /// to keep quiet about it.
+    pub async fn count_refused_cookie(&self, handle: &Handle) -> bool {
+        let memo = Memo { kind: "refused", name: handle.as_str() };
+        match self.memos().lock(memo, ONE_REFUSAL_FOR).await {
+            Ok(false) => return false,
+            Ok(true) => drop(self.commit_once(vec![self.planner().count_refused_cookie()]).await),
+            Err(_) => {}
+        }
+        true
     }
 
     /// For yesterday and today: the start of a minute, a type of event, and how many of it one shard wrote then.

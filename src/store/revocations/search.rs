@@ -120,8 +120,7 @@ impl<H: Driver> Revocations<'_, H> {
             return Ok(progress);
         }
         let newest = jobs.iter().map(|job| job.number).max();
-        let mut masters = self.servers().masters().await?;
-        masters.sort();
+        let masters = self.servers().masters().await?;
         let mut ended = 0;
         loop {
             let mut waiting = self.jobs(Queue::Search).await?;
@@ -235,8 +234,7 @@ impl<H: Driver> Revocations<'_, H> {
         if pass.was_outrun {
             return Ok(());
         }
-        let mut masters = self.servers().masters().await?;
-        masters.sort();
+        let masters = self.servers().masters().await?;
         if pass.key_moves.is_some() && masters == pass.masters && pass.key_moves == self.key_moves(&masters).await? {
             search.searched = pass.serves;
             search.served.clear();

@@ -35,9 +35,11 @@ impl<H: Driver> Servers<'_, H> {
         self.commit(self.planner().readiness()).await.map(drop)
     }
 
-    /// The host and port of each master, which the other methods here take as `node`.
+    /// The host and port of each master, in a fixed order. The other methods here take one as `node`.
     pub async fn masters(&self) -> Result<Vec<String>, Error> {
-        self.redis.masters().await
+        let mut masters = self.redis.masters().await?;
+        masters.sort();
+        Ok(masters)
     }
 
     /// What `INFO` says. That is nothing if the server refuses it.

@@ -76,8 +76,7 @@ impl<H: Driver> Servers<'_, H> {
         pattern: &str,
         KeyCursor { master, cursor }: KeyCursor,
     ) -> Result<(Vec<String>, Option<KeyCursor>), Error> {
-        let mut masters = self.masters().await?;
-        masters.sort();
+        let masters = self.masters().await?;
         let Some(node) = masters.get(master) else {
             return Ok((Vec::new(), None));
         };

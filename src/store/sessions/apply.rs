@@ -60,6 +60,12 @@ impl<H: Driver> Sessions<'_, H> {
                 Box::pin(self.revocations().revoke_for_origin(&decision.revocations, own)).await?;
                 has_revoked = true;
             }
+            if let Some(next) = &mut decision.next
+                && decision.cookie == Cookie::Set
+                && update.has(|step| matches!(step, Step::Login(_)))
+            {
+                self.offer_binding(next);
+            }
             let late = match current {
                 Some(current) => self.keep_late(current, &decision.late).await?,
                 None => Vec::new(),

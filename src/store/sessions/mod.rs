@@ -4,6 +4,7 @@
 
 mod apply;
 mod batch;
+mod bindings;
 mod end;
 mod evidence;
 mod grants;

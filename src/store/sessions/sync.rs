@@ -69,6 +69,8 @@ pub struct SyncOptions {
     pub login_anew: bool,
     /// Whether the request in hand made the session's login.
     pub login_age: LoginAge,
+    /// The answer to that login is at hand, and can offer a binding.
+    pub offers_binding: bool,
     /// The `Max-Age` with which Spring set the cookie.
     pub remember_for: Option<i64>,
     /// Spring's other keys may be missing.
@@ -150,7 +152,7 @@ impl<H: Driver> Sessions<'_, H> {
                 Some(fresh) => session = fresh,
                 None => return Ok(None),
             }
-            let has_news = options.login_anew || options.remember_for.is_some();
+            let has_news = options.login_anew || options.offers_binding || options.remember_for.is_some();
             if attempt > 0 && session.is_tracked() && !has_news {
                 return Ok(Some(session));
             }
@@ -185,6 +187,9 @@ impl<H: Driver> Sessions<'_, H> {
             (false, _) => next.adopt(),
             (true, Standing::Unknown) => next.renew_handle(),
             (true, _) => {}
+        }
+        if options.offers_binding {
+            self.offer_binding(&mut next);
         }
         if let Some(seconds) = options.remember_for {
             next.remember_for(seconds);

@@ -12,6 +12,7 @@ mod browser;
 mod clock;
 mod cluster;
 mod crowd;
+mod device;
 mod edge;
 mod events;
 mod gateway;
@@ -29,6 +30,7 @@ pub use ::redis::Value as RedisValue;
 
 pub use self::browser::{Browser, Held};
 pub use self::crowd::Crowd;
+pub use self::device::Device;
 pub use self::edge::{Edge, STAND_IN, environment, serve_script, server_command, server_program};
 pub use self::gateway::{GATEWAY_TOKEN, gateway_question};
 pub use self::http::{Message, Request, Wire};
