@@ -14,11 +14,12 @@ const executablePath = process.env.CHROMIUM ?? ["chromium", "chromium-browser", 
 assert.ok(executablePath, "put chromium on PATH, or name it in CHROMIUM");
 // oidc-provider's pages ask for a font from the internet. Blocking that in Playwright would turn the HTTP cache off.
 const ONLY_THIS_MACHINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost, EXCLUDE *.localhost";
-const browser = await chromium.launch({
+export const LAUNCH = {
   executablePath,
   args: ["--disable-gpu", "--disable-quic", "--no-proxy-server", ONLY_THIS_MACHINE],
   ignoreDefaultArgs: ["--disable-back-forward-cache"],
-});
+};
+const browser = await chromium.launch(LAUNCH);
 after(() => browser.close());
 
 /** A page with cookies of its own. A script error or a breach of the page's policy fails the test. */

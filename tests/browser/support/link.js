@@ -10,7 +10,7 @@ const ONE_WAY = 100;
 /** Chromium sends it to this machine. Unlike plain `localhost`, it gets a `Secure` cookie. */
 const HTTPS_HOST = "shop.localhost";
 
-function certificate() {
+export function certificate() {
   const flags = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=${HTTPS_HOST} -keyout -`;
   const pem = execFileSync("openssl", flags.split(" "), { stdio: "pipe" });
   return { key: pem, cert: pem };

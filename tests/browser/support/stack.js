@@ -49,8 +49,8 @@ export class Stack {
     return edge;
   }
 
-  /** A shop behind an edge of its own, set up as scripts/run does it. */
-  async addShop() {
+  /** A shop behind an edge of its own, set up as scripts/run does it, after any further `settings`. */
+  async addShop(settings = "") {
     const [port, edgePort] = [await freePort(), await freePort()];
     const shop = new Server(port, join(ROOT, "target/debug/edge-shop"), [], {
       SHOP_PORT: `${port}`,
@@ -61,7 +61,7 @@ export class Stack {
       SHOP_WEBHOOK_SECRET: `whsec_${this.webhookKey.toString("base64")}`,
     });
     await this.run(shop);
-    const config = readFileSync(join(ROOT, "examples/shop/edge-session.toml"), "utf8").replace(":4000", `:${port}`);
+    const config = settings + readFileSync(join(ROOT, "examples/shop/edge-session.toml"), "utf8").replace(":4000", `:${port}`);
     return { shop, edge: await this.addEdge({ origin: shop.url, config, port: edgePort }) };
   }
 
