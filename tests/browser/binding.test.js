@@ -35,7 +35,7 @@ describe("device binding", { concurrency: Boolean(REAL_TIME) }, () => {
     await logIn(owner, "olga");
     assert.equal(await user(owner), "olga");
     await until("the registration", () => successes("register"));
-    await steal(owner, thief, url);
+    const putCopyBack = await steal(owner, thief, url);
     await thief.goto(url);
     assert.equal(await user(thief), "olga");
 
@@ -49,6 +49,7 @@ describe("device binding", { concurrency: Boolean(REAL_TIME) }, () => {
     };
     for (const use of [() => add(owner, product), inTabs, () => followLink(t, owner, url)]) {
       const renewals = successes("refresh");
+      await putCopyBack();
       await tenMinutesPass(stack, owner, thief);
       await thief.goto(url);
       assert.equal(await user(thief), null);
@@ -84,12 +85,13 @@ describe("device binding", { concurrency: Boolean(REAL_TIME) }, () => {
     await owner.goto(`${url}/files/images/`);
     await provider.logIn(owner, ALICE);
     await owner.getByRole("link", { name: "shop.png" }).waitFor();
-    await steal(owner, thief, url);
+    const putCopyBack = await steal(owner, thief, url);
     await thief.goto(`${url}/cart`);
     await thief.getByText(`Spring shows ${ALICE}`).waitFor();
 
     await owner.goto(`${url}/cart`);
     for (const [round, item] of ["tea", "milk", "jam"].entries()) {
+      await putCopyBack();
       await tenMinutesPass(stack, owner, thief);
       for (const path of ["/cart", "/files/images/"]) {
         await thief.goto(url + path);
@@ -111,7 +113,7 @@ describe("device binding", { concurrency: Boolean(REAL_TIME) }, () => {
     await screenshot(unbound, "binding-required");
   });
 
-  test("a binding outlasts an outage of Redis and a clock that stood still, and renews for a socket", async (t) => {
+  test("a binding outlasts an outage of Redis, a change of id and a clock that stood still, and renews for a socket", async (t) => {
     const config = () => `${BINDING}store.timeout = "2s"\nroute = [{prefix = "/guarded", require = "login"}]`;
     const { stack, edge } = await startApp(t, { config, native: true });
     const port = await freePort();
@@ -131,6 +133,7 @@ describe("device binding", { concurrency: Boolean(REAL_TIME) }, () => {
     await until("the owner is back", async () => seen.add(await status("/guarded")).has(200));
     assert.ok(!seen.has(401));
 
+    await status("/", { "x-update": '{"rotate":true}' });
     await steal(owner, owner, url);
     await tenMinutesPass(stack, owner);
     assert.equal(await status("/guarded"), 200);

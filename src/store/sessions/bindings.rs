@@ -28,6 +28,10 @@ impl<H: Driver> Sessions<'_, H> {
         }
         for attempt in 0..ATTEMPTS {
             let Some(entry) = self.entries(std::slice::from_ref(handle)).await?.pop() else {
+                // A link from another site leads to a renewal with no cookie.
+                if ids.is_empty() && self.is_due(handle).await? {
+                    return Err(Error::Contended);
+                }
                 let known: Vec<_> = ids.iter().map(|id| (id, handle)).collect();
                 return Ok(self.locate(&known).await?.into_iter().find_map(|hash| with_binding(hash.ok()??)));
             };

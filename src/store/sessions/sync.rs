@@ -167,10 +167,13 @@ impl<H: Driver> Sessions<'_, H> {
         if let Some(record) = self.records(std::slice::from_ref(&session.handle)).await?.pop() {
             return Ok(Standing::Recorded(Box::new(record)));
         }
-        // An ending removes the record and its due time in one step.
-        let due = Schedule::Due(self.keys.shard_of(&session.handle));
-        let is_due = self.score(due, session.handle.as_str().as_bytes()).await?.is_some();
-        Ok(if is_due { Standing::Evicted } else { Standing::Unknown })
+        Ok(if self.is_due(&session.handle).await? { Standing::Evicted } else { Standing::Unknown })
+    }
+
+    /// Whether the session has a due time. An ending removes that and the record in one step, so with no record this
+    /// tells of an eviction.
+    pub(super) async fn is_due(&self, handle: &Handle) -> Result<bool, Error> {
+        Ok(self.score(Schedule::Due(self.keys.shard_of(handle)), handle.as_str().as_bytes()).await?.is_some())
     }
 
     /// The plan of [`Self::sync`], and the session as it is once that has run.

@@ -72,6 +72,7 @@ fn a_proof_counts_with_an_id_that_has_been_replaced_with_no_cookie_and_with_no_r
 
         let handle = browser.handle();
         rig.redis.run::<()>("DEL", rig.ledger_key(&handle, &format!("session:{handle}")));
+        rig.browser().send(device.question()).problem(503, "store-unavailable");
         device.renew(&mut browser);
     });
 }

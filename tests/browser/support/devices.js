@@ -54,10 +54,14 @@ export async function startFront(t, port, edgePort) {
   return (route) => answers.filter((answer) => answer === `200 /.edge-session/device/${route}`).length;
 }
 
-/** Copies the cookies for that address as malware would, which keeps them for as long as it likes. */
+/** Copies the cookies for that address as malware would, which keeps them for as long as it likes. Gives a function
+ * that puts that copy back. */
 export async function steal(victim, thief, url) {
   const cookies = await victim.context().cookies(url);
-  await thief.context().addCookies(cookies.filter(({ name }) => name.startsWith("SESSION")).map((cookie) => ({ ...cookie, expires: -1 })));
+  const copy = cookies.filter(({ name }) => name.startsWith("SESSION")).map((cookie) => ({ ...cookie, expires: -1 }));
+  const putBack = () => thief.context().addCookies(copy);
+  await putBack();
+  return putBack;
 }
 
 /** Lets ten minutes pass for the short cookies of these pages, or else makes the cookies as they would be by then. */
