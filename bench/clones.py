@@ -43,7 +43,7 @@ def digest_term(name: bytes, value: bytes) -> int:
 class Template:
     """The one session in an empty store. With `expired`, it and its clones are due for the sweep.
 
-    It is made with a login, unless `login` is the cookie of one.
+    It is made with a login, unless `login` is the cookie of one. A bound one needs its short cookie `beside`.
     """
 
     def __init__(
@@ -55,17 +55,19 @@ class Template:
         timeout: int | None = None,
         *,
         login: str = "",
+        beside: str = "",
     ) -> None:
         self.store, self.count = store, 1
         headers = payload.seed_headers(0, data, 1 if expired else timeout)
+        others = f"; {beside}" if beside else ""
         if login:
-            headers = {"Cookie": login, "X-Update": payload.compact({"set": data})}
+            headers = {"Cookie": login + others, "X-Update": payload.compact({"set": data})}
         with Client(edge) as client:
             self.id = id_of(client.ask("GET", "/seed", headers).cookie or login)
             if expired:
                 time.sleep(1.1)
             else:
-                seen = json.loads(client.ask("GET", "/echo", {"Cookie": self._cookie(self.id)}).body)
+                seen = json.loads(client.ask("GET", "/echo", {"Cookie": self._cookie(self.id) + others}).body)
                 ensure(seen["data"] == data, f"the origin did not get the whole session: {seen}")
         fields = store.call("HGETALL", HASH + self.id)
         self.handle, self.user = fields[b"sessionAttr:edge.handle"][-32:], payload.user(0).encode()

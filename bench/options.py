@@ -15,6 +15,7 @@ USUAL = (
     "instructions",
     "scale",
     "features",
+    "binding",
     "sweep",
     "ledger",
     "cluster",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPMessage
 from typing import Self
 
 from .rig import InvalidRunError, Server, ensure
@@ -14,7 +14,11 @@ from .rig import InvalidRunError, Server, ensure
 class Answer:
     body: bytes
     cookie: str
-    location: str
+    headers: HTTPMessage
+
+    @property
+    def location(self) -> str:
+        return self.headers.get("Location", "")
 
 
 class Client(HTTPConnection):
@@ -34,7 +38,7 @@ class Client(HTTPConnection):
         self.request(method, path, body or None, headers or {})
         with closing(self.getresponse()) as response:
             cookie = response.getheader("Set-Cookie", "").partition(";")[0]
-            answer = Answer(response.read(), cookie, response.getheader("Location", ""))
+            answer = Answer(response.read(), cookie, response.headers)
         if response.status != status:
             raise InvalidRunError(f"{method} {path}: {response.status} {answer.body[:300]!r}\n{self.server.tail()}")
         return answer
