@@ -17,6 +17,7 @@ const maxTimeout = 10 * 365 * 24 * time.Hour
 type Details struct {
 	Created         int64          `json:"created"`
 	AuthenticatedAt int64          `json:"authenticated_at"`
+	Bound           bool           `json:"bound"`
 	Expires         int64          `json:"expires"`
 	RolesTruncated  bool           `json:"roles_truncated"`
 	Claims          map[string]any `json:"claims"`
