@@ -150,6 +150,12 @@ impl<H: Driver> Store<H> {
         Ok(handles.iter().zip(heads).filter_map(record).collect())
     }
 
+    /// Whether the session has a due time. An ending removes that and the record in one step, so with no record this
+    /// tells of an eviction.
+    pub(super) async fn is_due(&self, handle: &Handle) -> Result<bool, Error> {
+        Ok(self.score(Schedule::Due(self.keys.shard_of(handle)), handle.as_str().as_bytes()).await?.is_some())
+    }
+
     /// The entries of those handles that have a record.
     pub(super) async fn entries(&self, handles: &[Handle]) -> Result<Vec<Entry>, Error> {
         let records = self.records(handles).await?;

@@ -92,6 +92,39 @@ fn a_session_whose_record_was_evicted_still_has_its_ending_event() {
 }
 
 #[test]
+fn a_logout_finds_a_session_whose_new_id_nothing_leads_to() {
+    for layout in ["plain", "indexed"] {
+        let setup = Setup::new("session.touch_interval = '3m'").form(layout, "jdk");
+        let rig = setup.on(&evicting("volatile-lru")).without_reaper().start();
+        for (is_operator, has_record) in [(false, false), (false, true), (true, true)] {
+            let mut browser = rig.logged_in("ann");
+            let (old_id, handle) = (browser.id(), browser.handle());
+            let logout = browser.hold_update(json!({"logout": true}));
+            browser.update(json!({"rotate": true}));
+            evict(&rig, &["edge:moved:*"]);
+            let record = rig.ledger_key(&handle, &format!("session:{handle}"));
+            match has_record {
+                // So it is on a cluster, until the ledger has heard of the change.
+                true => rig.redis.run::<()>("HSET", (record, "id", old_id)),
+                false => rig.redis.run::<()>("DEL", record),
+            }
+            match is_operator {
+                true => assert_eq!(rig.edge.admin("DELETE", &format!("sessions/{handle}"), "").status, 204),
+                false => drop(logout.release().ok()),
+            }
+            assert_eq!(browser.context(), None, "{layout}, {is_operator}, {has_record}");
+        }
+
+        // A double click is no reason to search.
+        let mut browser = rig.logged_in("ann");
+        let second = browser.hold_update(json!({"logout": true}));
+        browser.update(json!({"logout": true}));
+        let commands = rig.redis.commands_during(|| drop(second.release().ok()));
+        assert!(!commands.iter().any(|command| command.starts_with("SCAN")), "{commands:?}");
+    }
+}
+
+#[test]
 fn keys_are_searched_only_where_redis_may_have_evicted_some() {
     let provider = Provider::start();
     let rig = sign_on::setup(&provider, "").on(&Arc::new(Redis::single(""))).without_reaper().start();

@@ -11,6 +11,7 @@ mod search;
 use futures::future::join_all;
 
 pub use self::logouts::{Logout, LogoutState};
+use super::lookup::Entry;
 use super::users::AT_ONCE;
 use super::{ATTEMPTS, Error, Eviction, Memo};
 use crate::layout::ledger::queries::{Milestone, Queue, Schedule};
@@ -20,7 +21,7 @@ use crate::session::update::Revoke;
 use crate::session::{Handle, Reason, Session, SessionId};
 use crate::time::{self, Millis, SECOND};
 
-/// How long an operator's call works before it leaves the rest to the sweep.
+/// How long an operator's call, or a logout that has to search, works before it leaves the rest to the sweep.
 const OPERATOR_TIME: Millis = 3 * SECOND;
 /// Providers wait only a few seconds for the answer to a logout.
 const PROVIDER_TIME: Millis = 2 * SECOND;
@@ -158,6 +159,16 @@ impl<H: Driver> Revocations<'_, H> {
         Ok(())
     }
 
+    /// For a logout whose own session has gone from under its id, perhaps to another.
+    pub(super) async fn end_if_mislaid(&self, handle: &Handle) -> Result<(), Error> {
+        let target = Target::Session(handle.clone(), None);
+        if !self.may_be_mislaid(handle).await? || self.end_if_recorded(&target, handle, Author::Other).await?.is_some()
+        {
+            return Ok(());
+        }
+        self.revoke(target, Author::Other, OPERATOR_TIME).await?.finished.then_some(()).ok_or(Error::Unfinished)
+    }
+
     /// Files the rest of what `max_per_user` asks for.
     pub(super) async fn leave_surplus_to_sweep(&self, user: &str) -> Result<(), Error> {
         self.file(Queue::Listed, Target::Surplus(user.to_owned()), Author::Other).await.map(drop)
@@ -170,10 +181,13 @@ impl<H: Driver> Revocations<'_, H> {
         Ok(!self.without_later_logins(found.into_iter().collect()).await?.is_empty())
     }
 
-    /// Ends one session at once, and tells how many that ended. None if Redis may have evicted its record.
+    /// Ends one session at once, and tells how many that ended. None if only a search can find it, since Redis may have
+    /// evicted its record, or the pointer to an id that the record does not name yet.
     async fn end_if_recorded(&self, target: &Target, handle: &Handle, author: Author) -> Result<Option<usize>, Error> {
         let entries = self.entries(std::slice::from_ref(handle)).await?;
-        if entries.is_empty() && self.may_have_evicted().await? {
+        let is_dead_end =
+            |entry: &Entry| entry.hash.as_ref().is_ok_and(|hash| hash.as_ref().is_none_or(Session::is_tombstone));
+        if entries.iter().all(is_dead_end) && self.may_have_evicted().await? {
             return Ok(None);
         }
         let job = Job { author, ..Job::new(target.clone(), None, time::now()) };
@@ -181,7 +195,15 @@ impl<H: Driver> Revocations<'_, H> {
         if step.was_outrun && self.sessions().find(handle).await?.is_some() {
             return Err(Error::Contended);
         }
+        if step.was_outrun && self.may_be_mislaid(handle).await? {
+            return Ok(None);
+        }
         Ok(Some(step.ended))
+    }
+
+    /// Whether a session that can't be found may still live: it has had no ending, and Redis may have evicted the way to it.
+    async fn may_be_mislaid(&self, handle: &Handle) -> Result<bool, Error> {
+        Ok(self.is_due(handle).await? && self.may_have_evicted().await?)
     }
 
     async fn is_leased(&self, job: &Job) -> Result<bool, Error> {

@@ -53,6 +53,12 @@ impl<H: Driver> Sessions<'_, H> {
             self.back_off(attempt).await;
             let current = self.current(update, by, attempt).await?;
             let current = current.as_deref();
+            if let Some(seen) = by.seen
+                && current.is_none_or(|current| current.handle != seen.handle)
+                && update.has(|step| matches!(step, Step::Logout))
+            {
+                Box::pin(self.revocations().end_if_mislaid(&seen.handle)).await?;
+            }
             let situation = Situation { seen: by.seen, current, fresh: &fresh, now: time::now(), config: &self.config };
             let mut decision = decide(update, &situation)?;
             if !has_revoked && !decision.revocations.is_empty() {

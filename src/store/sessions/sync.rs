@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use super::Sessions;
 use crate::codec::security;
 use crate::layout::Planner;
-use crate::layout::ledger::queries::Schedule;
 use crate::layout::ledger::{LoginAge, Standing};
 use crate::layout::plan::Plan;
 use crate::redis::Driver;
@@ -168,12 +167,6 @@ impl<H: Driver> Sessions<'_, H> {
             return Ok(Standing::Recorded(Box::new(record)));
         }
         Ok(if self.is_due(&session.handle).await? { Standing::Evicted } else { Standing::Unknown })
-    }
-
-    /// Whether the session has a due time. An ending removes that and the record in one step, so with no record this
-    /// tells of an eviction.
-    pub(super) async fn is_due(&self, handle: &Handle) -> Result<bool, Error> {
-        Ok(self.score(Schedule::Due(self.keys.shard_of(handle)), handle.as_str().as_bytes()).await?.is_some())
     }
 
     /// The plan of [`Self::sync`], and the session as it is once that has run.
