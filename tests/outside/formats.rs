@@ -97,7 +97,8 @@ fn calls_of_a_sign_on() -> [Value; 6] {
     let mut device = edge_support::Device::default();
     let registered = browser.send(device.registration(&callback)).ok();
     device.identifier = registered.json()["session_identifier"].as_str().unwrap().into();
-    let challenged = browser.send(device.question());
+    let challenge = device.fetch_challenge(&mut browser);
+    let renewed = browser.send(device.answer(&challenge));
     let logout = browser.send(Request::post("/.edge-session/logout"));
     let token = provider
         .sign(json!({"sub": "ann", "jti": "1", "events": {"http://schemas.openid.net/event/backchannel-logout": {}}}));
@@ -106,7 +107,7 @@ fn calls_of_a_sign_on() -> [Value; 6] {
         json!(["GET", "/oidc/{name}/login", login]),
         json!(["GET", "/oidc/{name}/callback", callback]),
         json!(["POST", "/device/register", registered]),
-        json!(["POST", "/device/refresh", challenged]),
+        json!(["POST", "/device/refresh", renewed]),
         json!(["POST", "/logout", logout]),
         json!(["POST", "/oidc/{name}/backchannel-logout", told]),
     ]
