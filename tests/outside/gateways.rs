@@ -3,7 +3,11 @@
 use std::path::Path;
 use std::process::Command;
 
-use edge_support::{Browser, GATEWAY_TOKEN, Held, Mode, Process, Provider, Request, Rig, Setup, eventually, free_port};
+use edge_session::codec::Encoding;
+use edge_session::session::binding::Binding;
+use edge_support::{
+    Browser, Device, GATEWAY_TOKEN, Held, Mode, Process, Provider, Request, Rig, Setup, eventually, free_port,
+};
 use serde_json::json;
 
 const ROUTES: &str = "store.on_error = 'anonymous'
@@ -207,10 +211,34 @@ fn signs_on_and_off(gateway: Gateway) {
     assert!(page.body.contains("You are logged out"), "{page:?}");
 }
 
+fn holds_back_a_copied_cookie(gateway: Gateway) {
+    let setup = Setup::new(&format!("session.device_binding = true\n{ROUTES}")).without_reaper();
+    let rig = setup.variable("gateway_token", GATEWAY_TOKEN).start();
+    let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
+    let process = Process::spawn(&mut gateway(&rig, port, directory.path()));
+    process.await_port(port);
+    eventually("the gateway has read its routes", || Request::get("/").send(port).status == 200);
+    let mut owner = rig.browser();
+    let login = owner.log_in("ann");
+    Device::bind(&mut owner, &login);
+    owner.port = port;
+    let seen = owner.get("/tool").ok().seen();
+    assert_eq!(seen.header("cookie"), Some(&*format!("SESSION={}", owner.cookies["SESSION"])));
+
+    let mut thief = owner.ten_minutes_later();
+    assert_eq!((thief.get("/tool").status, thief.get("/").ok().seen().header("cookie")), (401, None));
+
+    let stored = Encoding::Jdk.read_string(&rig.hash(&owner.id())["sessionAttr:edge.binding"]).unwrap();
+    owner.cookies.insert(owner.short_cookie(), serde_json::from_str::<Binding>(&stored).unwrap().cookie(0));
+    assert!(owner.get("/tool?a").header("location").unwrap().ends_with("/tool?a"));
+    assert_eq!(owner.cookies, thief.cookies, "the expired cookie was not cleared");
+}
+
 #[test]
 fn nginx_asks_the_edge() {
     through(nginx, Sockets::Carries);
     signs_on_and_off(nginx);
+    holds_back_a_copied_cookie(nginx);
 }
 
 #[test]
@@ -218,6 +246,7 @@ fn caddy_asks_the_edge() {
     let gateway: Gateway = |rig, port, directory| caddy("target/gateways/bin/caddy", rig, port, directory);
     through(gateway, Sockets::Carries);
     signs_on_and_off(gateway);
+    holds_back_a_copied_cookie(gateway);
 }
 
 /// Before 2.9, Caddy copies a header that the answer lacks as the text of its placeholder.
@@ -226,9 +255,11 @@ fn debians_caddy_asks_the_edge() {
     let gateway: Gateway = |rig, port, directory| caddy("caddy", rig, port, directory);
     through(gateway, Sockets::CarriesUnfiltered);
     signs_on_and_off(gateway);
+    holds_back_a_copied_cookie(gateway);
 }
 
 #[test]
 fn traefik_asks_the_edge() {
     through(traefik, Sockets::HandsToTheEdge);
+    holds_back_a_copied_cookie(traefik);
 }
