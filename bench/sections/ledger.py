@@ -38,7 +38,8 @@ def longest_call(store: Store) -> float:
 def spread(rig: Rig, report: Report) -> None:
     origin, rows, shares = Origin(rig), [], []
     for name, stores, config in (("One Redis", [Store(rig)], ""), ("Three masters", cluster(rig), CLUSTER)):
-        edge = hosts.native(rig, origin, stores[0].url, config=config)
+        # Touches fall due by the clock, so their share of a request would depend on the machine's speed.
+        edge = hosts.native(rig, origin, stores[0].url, config=config + hosts.NO_TOUCHES)
         empty = [store.call("INFO", "memory")["used_memory"] for store in stores]
         cookies = hosts.seed(edge, rig.options.size(3000, 300))
         memory = [
@@ -54,7 +55,7 @@ def spread(rig: Rig, report: Report) -> None:
             if most:
                 report.at_most(f"Redis commands for a {path[1:]}: {name.lower()}", row["commands"], most, "")
         shares = [100 * max(figures) / sum(figures) for figures in (commands, memory)]
-    report.text("The native server with its default settings:")
+    report.text("The native server, with no touches due:")
     report.table(["Redis", "Work", "Requests/s", "Redis commands a request"], rows)
     report.at_most("The busiest of three masters, in the commands of logins", shares[0], 45, "%")
     report.at_most("The busiest of three masters, in memory", shares[1], 45, "%")
