@@ -60,7 +60,7 @@ impl Redis {
         });
         for sentinel in &self.sentinels {
             eventually("the sentinels know all", || {
-                sentinel.info("master0").unwrap().ends_with("slaves=1,sentinels=3")
+                sentinel.run::<String>("INFO", "sentinel").contains("slaves=1,sentinels=3")
             });
         }
         for node in self.nodes.iter().filter(|_| self.sentinels.is_empty()) {
@@ -152,7 +152,7 @@ impl Redis {
         eventually("the replica has taken over", || replica.is_master());
         for sentinel in &self.sentinels {
             let address = format!(":{},", replica.port);
-            eventually("the sentinels agree", || sentinel.info("master0").unwrap().contains(&address));
+            eventually("the sentinels agree", || sentinel.run::<String>("INFO", "sentinel").contains(&address));
         }
         master.revive();
         self.await_health();
