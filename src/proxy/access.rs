@@ -19,6 +19,7 @@ use crate::host::Host;
 use crate::message::{self, Reply, With};
 use crate::oidc::bearer::Caller;
 use crate::problem::Kind;
+use crate::reception::Page;
 use crate::store::Store;
 use crate::time::{MINUTE, Millis};
 
@@ -146,7 +147,8 @@ pub async fn refuse<H: Host>(
         Denial::NotBound(route) => {
             let problem =
                 Kind::BindingRequired.because("this path requires a login that the browser has bound to its key");
-            account_pages::not_bound(visitor, exchange, route, &next).instead_of(problem.report())
+            with_fate_of_form(account_pages::not_bound(visitor, exchange, route, &next), exchange)
+                .instead_of(problem.report())
         }
         Denial::RenewalDue => match &visitor.device {
             Device::Expired(clearing) => {
@@ -158,10 +160,7 @@ pub async fn refuse<H: Host>(
         Denial::NoBearer => Kind::Unauthorized.because("send Authorization: Bearer and a token").report(),
         Denial::Bearer(shortfall) => refuse_token(&shortfall),
         Denial::NoRole(route) => {
-            let mut page = account_pages::role_missing(visitor, Some(exchange), route, &next);
-            if !message::is_safe(&exchange.request.method) {
-                page = page.say("Nothing was changed.");
-            }
+            let page = with_fate_of_form(account_pages::role_missing(visitor, Some(exchange), route, &next), exchange);
             page.instead_of(Kind::RoleRequired.because("the user lacks a role that this path requires").report())
         }
         Denial::NoToken => Kind::ProviderUnavailable.because("the access token could not be refreshed").report(),
@@ -170,6 +169,11 @@ pub async fn refuse<H: Host>(
             message::redirect(StatusCode::FOUND, Start::Recheck.address(provider, &next))
         }
     }
+}
+
+/// Tells whoever has sent a form that it went no further.
+fn with_fate_of_form(page: Page, exchange: &Exchange) -> Page {
+    if message::is_safe(&exchange.request.method) { page } else { page.say("Nothing was changed.") }
 }
 
 fn refuse_token(shortfall: &Shortfall) -> Reply {

@@ -7,7 +7,6 @@ use super::sign_on::{self, Start};
 use super::{Exchange, Visitor, logout, return_url};
 use crate::config::Route;
 use crate::host::Host;
-use crate::message;
 use crate::oidc::Client;
 use crate::problem::Kind;
 use crate::reception::Page;
@@ -95,11 +94,8 @@ pub fn role_missing(visitor: &Visitor, exchange: Option<&Exchange>, route: &Rout
 
 /// For a user whose login is not bound, as the page `next` on that route needs. A new login makes a new offer.
 pub fn not_bound(visitor: &Visitor, exchange: &Exchange, route: &Route, next: &str) -> Page {
-    let mut page = Page::about(Kind::BindingRequired)
+    let page = Page::about(Kind::BindingRequired)
         .say("Log in again, in a browser that supports device-bound sessions, such as a recent Chrome on Windows.");
-    if !message::is_safe(&exchange.request.method) {
-        page = page.say("Nothing was changed.");
-    }
     let provider = route.login_provider.as_ref().or(visitor.grant.as_ref().map(|grant| &grant.provider));
     match (&route.login_url, provider) {
         (Some(url), _) => page.link("Log in again", return_url::login_address(exchange, route, url, next)),

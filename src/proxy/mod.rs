@@ -134,7 +134,7 @@ impl<H: Host> Edge<H> {
 
     /// The ids that a request with these headers would have looked up.
     pub fn offered_ids(&self, headers: &HeaderMap) -> Vec<SessionId> {
-        transport::offered(headers, &self.config().cookie).into_iter().flatten().map(|offer| offer.id).collect()
+        transport::offered_ids(headers, &self.config().cookie)
     }
 
     /// Finds the request's session and applies its route's guards.

@@ -137,6 +137,11 @@ pub fn offered(headers: &HeaderMap, config: &CookieConfig) -> Option<Vec<Offer>>
     values.iter().any(|value| !value.is_empty()).then_some(offers)
 }
 
+/// The ids of [`offered`], without their forms.
+pub fn offered_ids(headers: &HeaderMap, config: &CookieConfig) -> Vec<SessionId> {
+    offered(headers, config).into_iter().flatten().map(|offer| offer.id).collect()
+}
+
 /// As [`decode`]. A header's spelling is no model for a cookie's.
 pub fn decode_from(value: &str, is_in_header: bool) -> Vec<Offer> {
     let mut offers = decode(value);

@@ -8,6 +8,7 @@
 mod cluster;
 mod deadline;
 mod error;
+mod info;
 mod pool;
 mod replication;
 mod sentinel;
@@ -18,6 +19,7 @@ use std::pin::{Pin, pin};
 pub use self::cluster::{hash_tag, slot};
 use self::deadline::limited;
 pub use self::error::Error;
+pub use self::info::Info;
 use self::pool::Pool;
 use crate::config::{StoreConfig, Topology};
 use crate::runtime::Runtime;

@@ -5,7 +5,7 @@
 
 use futures::future::join_all;
 
-use super::{Driver, Error, Redis};
+use super::{Driver, Error, Info, Redis};
 use crate::args;
 use crate::time::{Millis, SECOND};
 
@@ -13,9 +13,6 @@ use crate::time::{Millis, SECOND};
 pub(super) const LOST_AFTER: Millis = 5 * SECOND;
 /// The longest pause between two looks at a replica that is behind.
 const LONGEST_PAUSE: Millis = 32;
-
-/// The text of `INFO replication`. It is empty where an ACL forbids that.
-struct State(String);
 
 /// Where a replica stands towards all that its master has written so far.
 #[derive(Debug, PartialEq)]
@@ -27,11 +24,7 @@ enum Standing {
     Promoted,
 }
 
-impl State {
-    fn field(&self, name: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
-    }
-
+impl Info {
     fn number(&self, name: &str) -> Option<i64> {
         self.field(name)?.parse().ok()
     }
@@ -66,7 +59,7 @@ impl<H: Driver> Redis<H> {
         Ok(!standings.contains(&Standing::Promoted))
     }
 
-    async fn await_replica(&self, replica: &str, master: &State) -> Standing {
+    async fn await_replica(&self, replica: &str, master: &Info) -> Standing {
         let mut pause = 1;
         loop {
             match self.state_of(replica).await.map(|state| state.standing_to(master)) {
@@ -79,18 +72,14 @@ impl<H: Driver> Redis<H> {
         }
     }
 
-    async fn state_of(&self, node: &str) -> Result<State, Error> {
+    async fn state_of(&self, node: &str) -> Result<Info, Error> {
         let (url, section) = (self.config.url.at(node), args!["replication"]);
         let answer = match self.pool.send(&url, "INFO", &section).await {
             // A promotion closes the server's connections.
             Err(Error::Broken(_)) => self.pool.send(&url, "INFO", &section).await,
             answer => answer,
         };
-        match answer {
-            Ok(reply) => Ok(State(reply.first().map(|text| text.text().to_owned()).unwrap_or_default())),
-            Err(Error::Refused(_)) => Ok(State(String::new())),
-            Err(error) => Err(error),
-        }
+        Info::from_answer(answer)
     }
 }
 
@@ -100,7 +89,7 @@ mod tests {
 
     #[test]
     fn only_a_replica_that_is_catching_up_is_waited_for() {
-        let master = State("role:master\r\nmaster_replid:b\r\nmaster_replid2:a\r\nmaster_repl_offset:10".into());
+        let master = Info("role:master\r\nmaster_replid:b\r\nmaster_replid2:a\r\nmaster_repl_offset:10".into());
         // The role, its history and the one before, its offset, and the seconds since it heard from its master.
         let cases = [
             (("slave", "b", "a", 10, 0), Standing::Settled),
@@ -117,7 +106,7 @@ mod tests {
                 "role:{role}\r\nmaster_replid:{history}\r\nmaster_replid2:{before}\r\nmaster_repl_offset:{offset}\r\n\
                  master_last_io_seconds_ago:{silence}"
             );
-            assert_eq!(State(text.clone()).standing_to(&master), expected, "{text}");
+            assert_eq!(Info(text.clone()).standing_to(&master), expected, "{text}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Small texts that expire: how replicas, and instances that live for one request, share a cache or a lock.
 
-use super::Error;
+use super::{Error, random_secret};
 use crate::args;
 use crate::layout::operation::Command;
 use crate::redis::{Driver, Value};
@@ -79,9 +79,8 @@ impl<H: Driver> Memos<'_, H> {
         }
         let mut key = self.stored_key_of_hour(hour).await?;
         if key.is_none() {
-            let random = [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat();
             let name = self.key(Memo { kind: "key", name: &hour.to_string() });
-            self.commit(self.planner().claim(name, &random, 2 * HOUR).essential()).await?;
+            self.commit(self.planner().claim(name, &random_secret(), 2 * HOUR).essential()).await?;
             key = self.stored_key_of_hour(hour).await?;
         }
         self.kept_key.replace(key.clone().map(|key| KeptKey { hour, key, read_at: time::now() }));

@@ -112,3 +112,8 @@ impl<H: Driver> Store<H> {
         }
     }
 }
+
+/// 64 hex digits, for a key that replicas share through Redis.
+fn random_secret() -> String {
+    [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat()
+}

@@ -95,8 +95,7 @@ fn calls_of_a_sign_on() -> [Value; 6] {
     let id_token = |nonce: &str| provider.sign(json!({"sub": "ann", "nonce": nonce}));
     let callback = browser.get(&provider.authorize(login.header("location").unwrap(), id_token));
     let mut device = edge_support::Device::default();
-    let registered = browser.send(device.registration(&callback)).ok();
-    device.identifier = registered.json()["session_identifier"].as_str().unwrap().into();
+    let registered = device.register(&mut browser, &callback);
     let challenge = device.fetch_challenge(&mut browser);
     let renewed = browser.send(device.answer(&challenge));
     let logout = browser.send(Request::post("/.edge-session/logout"));

@@ -9,6 +9,7 @@ use edge_support::{
     Browser, Device, GATEWAY_TOKEN, Held, Mode, Process, Provider, Request, Rig, Setup, eventually, free_port,
 };
 use serde_json::json;
+use tempfile::TempDir;
 
 const ROUTES: &str = "store.on_error = 'anonymous'
     [[route]]\nprefix = '/tool'\nrequire = 'login'\nlogin_url = '/login'\nuser_header = 'X-User'\nroles_header = 'X-Roles'
@@ -67,6 +68,14 @@ fn traefik(rig: &Rig, port: u16, directory: &Path) -> Command {
     command
 }
 
+/// The gateway's port, and what keeps it running.
+fn start(gateway: Gateway, rig: &Rig) -> (u16, (Process, TempDir)) {
+    let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
+    let process = Process::spawn(&mut gateway(rig, port, directory.path()));
+    process.await_port(port);
+    (port, (process, directory))
+}
+
 fn through(gateway: Gateway, sockets: Sockets) {
     let setup = Setup::new(ROUTES)
         .variable("gateway_token", GATEWAY_TOKEN)
@@ -74,9 +83,7 @@ fn through(gateway: Gateway, sockets: Sockets) {
         .without_reaper();
     for (setup, is_native) in [(setup.clone(), Mode::current().is_native()), (setup.native(&[]), true)] {
         let rig = setup.start();
-        let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
-        let process = Process::spawn(&mut gateway(&rig, port, directory.path()));
-        process.await_port(port);
+        let (port, _running) = start(gateway, &rig);
         eventually("the gateway has read its routes", || Request::get("/").send(port).status == 200);
         let user = Browser {
             port,
@@ -184,9 +191,7 @@ fn signs_on_and_off(gateway: Gateway) {
     );
     let setup = Setup::new(&settings).variable("gateway_token", GATEWAY_TOKEN).without_reaper();
     let rig = setup.variable("encryption_key", &"ab".repeat(32)).start();
-    let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
-    let process = Process::spawn(&mut gateway(&rig, port, directory.path()));
-    process.await_port(port);
+    let (port, _running) = start(gateway, &rig);
     let (mut browser, base) = (Browser::new(port), format!("http://127.0.0.1:{port}"));
     // The answer at the end of the redirects that stay on the gateway.
     let open = |browser: &mut Browser, address: &str| {
@@ -214,9 +219,7 @@ fn signs_on_and_off(gateway: Gateway) {
 fn holds_back_a_copied_cookie(gateway: Gateway) {
     let setup = Setup::new(&format!("session.device_binding = true\n{ROUTES}")).without_reaper();
     let rig = setup.variable("gateway_token", GATEWAY_TOKEN).start();
-    let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
-    let process = Process::spawn(&mut gateway(&rig, port, directory.path()));
-    process.await_port(port);
+    let (port, _running) = start(gateway, &rig);
     eventually("the gateway has read its routes", || Request::get("/").send(port).status == 200);
     let mut owner = rig.browser();
     let login = owner.log_in("ann");

@@ -225,8 +225,8 @@ impl Queries<'_> {
 
     /// In this order: live and overdue sessions, the first that is due; waiting deliveries, the first
     /// that is due, and failed ones; the counts of [`EVENT_TYPES`] and of dropped deliveries, and the
-    /// time of the last sweep and the last failed attempt, and the count of refused cookies; the two kinds of revocation jobs; and the
-    /// deliveries' fields.
+    /// time of the last sweep and the last failed attempt, and the count of refused cookies; the two kinds of
+    /// revocation jobs; and the deliveries' fields.
     pub fn stats(&self, shard: Shard, now: Millis) -> [Command; 10] {
         let counts = EVENT_TYPES
             .into_iter()

@@ -122,8 +122,7 @@ async fn find<H: Host>(
     let Some(handle) = handle else {
         return Ok(None);
     };
-    let offers = transport::offered(&exchange.request.headers, &exchange.config.cookie);
-    let ids: Vec<_> = offers.into_iter().flatten().map(|offer| offer.id).collect();
+    let ids = transport::offered_ids(&exchange.request.headers, &exchange.config.cookie);
     let found = store.sessions().find_binding(&handle, &ids).await?;
     Ok(found.inspect(|(session, _)| visitor::name_in_log(session)))
 }

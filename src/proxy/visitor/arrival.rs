@@ -124,7 +124,7 @@ impl Visitor {
             Some(session) => Some(session),
             None => store.sessions().load(&self.offered, base64).await?,
         };
-        if let Some(found) = session.take_if(|_| config.session.device_binding) {
+        if let Some(found) = session {
             session = self.check_binding(store, exchange, found).await;
         }
         let mut offer = offers.iter().find(|offer| session.as_ref().is_some_and(|found| found.id == offer.id));

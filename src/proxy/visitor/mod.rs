@@ -112,9 +112,7 @@ impl Visitor {
         match &self.session {
             Some(session) => Some(session.id.clone()),
             None if exchange.config.session.device_binding => None,
-            None => {
-                Some(transport::offered(&exchange.request.headers, &exchange.config.cookie)?.into_iter().next()?.id)
-            }
+            None => transport::offered_ids(&exchange.request.headers, &exchange.config.cookie).into_iter().next(),
         }
     }
 

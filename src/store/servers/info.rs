@@ -1,7 +1,6 @@
-//! Reads the text of `INFO`. Hosted services leave much of it out, so each answer may be "unknown".
+//! What `INFO` tells of eviction and of moved keys. Each answer may be "unknown".
 
-/// What one server has told of itself.
-pub struct Info(pub(super) String);
+use crate::redis::Info;
 
 /// Whether a server drops keys when it is full.
 #[derive(Debug, PartialEq)]
@@ -15,11 +14,6 @@ pub enum Eviction<'a> {
 }
 
 impl Info {
-    /// One field's value.
-    pub fn field(&self, name: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
-    }
-
     /// None if there is no limit, or none is told.
     pub fn maxmemory(&self) -> Option<usize> {
         self.field("maxmemory")?.parse().ok().filter(|bytes| *bytes > 0)

@@ -4,10 +4,11 @@ mod info;
 mod sample;
 mod scan;
 
-pub use self::info::{Eviction, Info};
+pub use self::info::Eviction;
 pub use self::sample::{Sample, Sampled};
 pub use self::scan::KeyCursor;
 use crate::args;
+pub use crate::redis::Info;
 use crate::redis::{Driver, Error};
 use crate::time::{Millis, SECOND};
 
@@ -44,11 +45,7 @@ impl<H: Driver> Servers<'_, H> {
 
     /// What `INFO` says. That is nothing if the server refuses it.
     pub async fn info(&self, node: &str) -> Result<Info, Error> {
-        match self.redis.call_node(node, "INFO", &args!["all"]).await {
-            Ok(reply) => Ok(Info(reply.first().map(|text| text.text().to_owned()).unwrap_or_default())),
-            Err(Error::Refused(_)) => Ok(Info(String::new())),
-            Err(error) => Err(error),
-        }
+        Info::from_answer(self.redis.call_node(node, "INFO", &args!["all"]).await)
     }
 
     /// The time on the server's clock, if it tells it.

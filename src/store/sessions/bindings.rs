@@ -4,14 +4,14 @@ use super::Sessions;
 use crate::redis::Driver;
 use crate::session::binding::Binding;
 use crate::session::{Handle, Session, SessionId};
-use crate::store::{ATTEMPTS, Error};
+use crate::store::{ATTEMPTS, Error, random_secret};
 use crate::time;
 
 impl<H: Driver> Sessions<'_, H> {
     /// Has a session that is logging in offer a binding, if the settings say so.
     pub(super) fn offer_binding(&self, session: &mut Session) {
         if self.config.session.device_binding {
-            session.offer_binding(|| [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat(), time::now());
+            session.offer_binding(random_secret, time::now());
         }
     }
 

@@ -15,13 +15,12 @@ fn a_login_is_bound_and_goes_on_through_renewals_and_changes_of_id() {
         assert_eq!(browser.member("bound"), false);
 
         let mut device = Device::default();
-        let registered = browser.send(device.registration(&login)).ok();
+        let registered = device.register(&mut browser, &login);
         let name = browser.short_cookie();
         let line = registered.header("set-cookie").unwrap();
         assert!(line.ends_with("; HttpOnly; SameSite=Lax; Secure; Path=/; Max-Age=570"), "{line}");
         let cookie = json!({"type": "cookie", "name": name, "attributes": "HttpOnly; SameSite=Lax; Secure; Path=/"});
         assert_eq!(registered.json()["credentials"], json!([cookie]));
-        device.identifier = registered.json()["session_identifier"].as_str().unwrap().into();
         // The first page was sent before the registration was answered.
         assert_eq!(in_flight.get("/guarded").ok().seen().context().unwrap()["bound"], true);
 

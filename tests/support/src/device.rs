@@ -28,9 +28,16 @@ impl Device {
     #[track_caller]
     pub fn bind(browser: &mut Browser, login: &Message) -> Self {
         let mut device = Self::default();
-        let instructions = browser.send(device.registration(login)).ok().json();
-        device.identifier = instructions["session_identifier"].as_str().unwrap().into();
+        device.register(browser, login);
         device
+    }
+
+    /// As [`Self::bind`], and gives the edge's answer.
+    #[track_caller]
+    pub fn register(&mut self, browser: &mut Browser, login: &Message) -> Message {
+        let answer = browser.send(self.registration(login)).ok();
+        self.identifier = answer.json()["session_identifier"].as_str().unwrap().into();
+        answer
     }
 
     /// The challenge in the answer to a login.
