@@ -1,11 +1,11 @@
-//! Waits until a write has reached each replica that Sentinel could promote.
+//! Checks with each replica that Sentinel could promote that it is still a replica, and that a write has reached it.
 //!
 //! `SENTINEL FAILOVER` promotes a replica as it is, however far behind, and only the sentinel that leads it knows of it.
 //! So the replicas themselves are asked. `WAIT` would hold up every other call on the shared connection.
 
 use futures::future::join_all;
 
-use super::{Driver, Error, Info, Redis};
+use super::{Driver, Effect, Error, Info, Redis};
 use crate::args;
 use crate::time::{Millis, SECOND};
 
@@ -48,22 +48,28 @@ impl Info {
 }
 
 impl<H: Driver> Redis<H> {
-    /// False if one of the replicas has replaced the master, whose latest writes may then be lost. Ends by the caller's
-    /// time limit.
-    pub(super) async fn await_replicas(&self, master: &str, replicas: &[String]) -> Result<bool, Error> {
+    /// False if one of the replicas has replaced the master, whose reply may then be stale, and its latest writes lost. Only
+    /// a write waits for a replica that is behind. Ends by the caller's time limit.
+    pub(super) async fn await_replicas(
+        &self,
+        effect: Effect,
+        master: &str,
+        replicas: &[String],
+    ) -> Result<bool, Error> {
         if replicas.is_empty() {
             return Ok(true);
         }
         let written = self.state_of(master).await?;
-        let standings = join_all(replicas.iter().map(|replica| self.await_replica(replica, &written))).await;
+        let standings = join_all(replicas.iter().map(|replica| self.await_replica(effect, replica, &written))).await;
         Ok(!standings.contains(&Standing::Promoted))
     }
 
-    async fn await_replica(&self, replica: &str, master: &Info) -> Standing {
+    async fn await_replica(&self, effect: Effect, replica: &str, master: &Info) -> Standing {
         let mut pause = 1;
         loop {
             match self.state_of(replica).await.map(|state| state.standing_to(master)) {
-                Ok(Standing::Behind) | Err(Error::Timeout) => H::sleep(pause).await,
+                Ok(Standing::Behind) if effect == Effect::Write => H::sleep(pause).await,
+                Err(Error::Timeout) => H::sleep(pause).await,
                 Ok(standing) => return standing,
                 // A replica that is down can't be promoted.
                 Err(_) => return Standing::Settled,

@@ -5,8 +5,8 @@
 //! reply counts only if, at most [`LEASE`] before it or any time after it, the sentinels were asked, all named that
 //! master, and none had begun a failover. Otherwise the call is sent again once the failover is over.
 //!
-//! A write also waits for [the replicas](super::replication), so that it holds even if the sentinel which leads the
-//! failover is silent, or promotes a replica that was behind.
+//! A write also waits for [the replicas](super::replication), since Sentinel may promote one that is behind. A read asks
+//! them too if some sentinel was not heard, since that one may be leading a failover.
 //!
 //! After each new connection the server is asked for its role too, since a master that died comes back believing
 //! that it still is one.
@@ -42,6 +42,8 @@ pub(super) struct Knowledge {
 pub(super) struct Master {
     pub node: String,
     replicas: Rc<[String]>,
+    /// Every sentinel of the group answered, so none can have begun a failover unseen.
+    is_unanimous: bool,
     asked_at: Instant,
     /// When the server itself last said that it is a master.
     role_asked_at: Instant,
@@ -56,6 +58,8 @@ struct View {
     is_failing_over: bool,
     /// The replicas that it could promote.
     replicas: Rc<[String]>,
+    /// How many other sentinels it knows.
+    peers: i64,
 }
 
 impl<H: Driver> Redis<H> {
@@ -72,7 +76,8 @@ impl<H: Driver> Redis<H> {
                 continue;
             }
             let reply = self.pool.send(&url, command, arguments).await?;
-            if effect == Effect::Write && !Box::pin(self.await_replicas(&master.node, &master.replicas)).await? {
+            let asks_replicas = effect == Effect::Write || !master.is_unanimous;
+            if asks_replicas && !Box::pin(self.await_replicas(effect, &master.node, &master.replicas)).await? {
                 self.forget_master();
                 H::sleep(PAUSE).await;
                 continue;
@@ -81,7 +86,7 @@ impl<H: Driver> Redis<H> {
                 Some(known) if known.asked_at.elapsed() < LEASE => Some(known),
                 _ => Box::pin(self.ask_sentinels()).await?,
             };
-            if current.is_some_and(|current| current.node == master.node) {
+            if current.is_some_and(|current| current.node == master.node && (asks_replicas || current.is_unanimous)) {
                 return Ok(reply);
             }
         }
@@ -110,6 +115,7 @@ impl<H: Driver> Redis<H> {
         let asked_at = Instant::now();
         let views = self.views().await?;
         let latest = views.iter().map(|view| view.epoch).max();
+        let is_unanimous = views.iter().all(|view| view.peers < views.len() as i64);
         let mut failure = Error::ReadOnly;
         for view in views.iter().filter(|view| Some(view.epoch) == latest) {
             let role_asked_at = match self.known_master() {
@@ -123,9 +129,8 @@ impl<H: Driver> Redis<H> {
                 },
             };
             let is_failing_over = views.iter().any(|other| other.is_failing_over && other.node == view.node);
-            let replicas = Rc::clone(&view.replicas);
-            let master =
-                (!is_failing_over).then(|| Master { node: view.node.clone(), replicas, asked_at, role_asked_at });
+            let (node, replicas) = (view.node.clone(), Rc::clone(&view.replicas));
+            let master = (!is_failing_over).then_some(Master { node, replicas, is_unanimous, asked_at, role_asked_at });
             self.sentinels.borrow_mut().master.clone_from(&master);
             return Ok(master);
         }
@@ -192,16 +197,21 @@ impl<H: Driver> Redis<H> {
         let state = state?;
         let replicas = promotable(&replicas?);
         let field = |name| field(state.as_chunks().0, name);
-        let epoch = field("config-epoch").and_then(Value::int).unwrap_or(0);
+        let [epoch, peers] =
+            ["config-epoch", "num-other-sentinels"].map(|name| field(name).and_then(Value::int).unwrap_or(0));
         let step = field("failover-state").map(Value::text);
+        let view = |host: &Value, port: &Value, is_failing_over| {
+            let node = node(host.text(), port.text());
+            View { node, epoch, is_failing_over, replicas, peers }
+        };
         // In the last two steps the new master is ready, but only the other question names it.
         if let (Some(host), Some(port)) = (field("ip"), field("port"))
             && !matches!(step, Some("reconf_slaves" | "update_config"))
         {
-            return Ok(View { node: node(host.text(), port.text()), epoch, is_failing_over: step.is_some(), replicas });
+            return Ok(view(host, port, step.is_some()));
         }
         match &ask("get-master-addr-by-name").await?[..] {
-            [host, port] => Ok(View { node: node(host.text(), port.text()), epoch, is_failing_over: false, replicas }),
+            [host, port] => Ok(view(host, port, false)),
             _ => Err(Error::Refused("no sentinel knows store.sentinel_master".into())),
         }
     }

@@ -62,9 +62,8 @@ fn a_sentinel_that_names_a_replica_is_not_believed() {
     assert_eq!(rig(group, "").logged_in("current").member("user"), "current");
 }
 
-/// A group whose sentinels neither replace a server nor undo a promotion while a test runs, and a browser that has logged in.
-fn patient_group() -> (Rig, Browser) {
-    let group = Redis::sentinel();
+/// Has the sentinels replace no server while a test runs, and logs a browser in.
+fn with_patience(group: Redis) -> (Rig, Browser) {
     group.sentinels.iter().for_each(|sentinel| sentinel.exec("SENTINEL SET main down-after-milliseconds 600000"));
     let rig = rig(group, "store.timeout = '500ms'");
     let browser = until("a login is stored", || {
@@ -74,22 +73,44 @@ fn patient_group() -> (Rig, Browser) {
     (rig, browser)
 }
 
-#[test]
-fn a_logout_is_not_done_while_a_failover_that_no_sentinel_tells_of_would_undo_it() {
-    let (rig, browser) = patient_group();
-    let replica = &rig.redis.nodes[1];
-    // So it looks to an edge that can't hear the sentinel which leads the failover.
+/// A failover as it looks to an edge that can't hear the sentinel which leads it. No sentinel can undo it.
+fn promote_unannounced(replica: &Node) {
     replica.exec("ACL SETUSER default -slaveof");
     replica.exec("REPLICAOF NO ONE");
+}
+
+#[test]
+fn a_logout_is_not_done_while_a_failover_that_no_sentinel_tells_of_would_undo_it() {
+    let (rig, browser) = with_patience(Redis::sentinel());
+    let replica = &rig.redis.nodes[1];
+    promote_unannounced(replica);
     browser.clone().try_update(json!({"logout": true})).problem(503, "store-unavailable");
     assert!(replica.run::<bool>("EXISTS", rig.key(&format!("sessions:expires:{}", browser.id()))));
+}
+
+#[test]
+fn an_edge_that_does_not_hear_every_sentinel_shows_nothing_from_a_master_that_was_replaced() {
+    for is_named in [true, false] {
+        let mut group = Redis::sentinel();
+        let leader = format!(", \"redis://127.0.0.1:{}\"", group.sentinels[2].port);
+        if !is_named {
+            group.settings = group.settings.replace(&leader, "");
+        }
+        let (rig, mut browser) = with_patience(group);
+        rig.redis.sentinels[2].signal("STOP");
+        // A real leader takes this long from the start of a failover to the promotion.
+        std::thread::sleep(Duration::from_millis(100));
+        eventually("reads pass", || browser.get("/").status == 200);
+        promote_unannounced(&rig.redis.nodes[1]);
+        browser.get("/").problem(503, "store-unavailable");
+    }
 }
 
 #[test]
 fn a_write_waits_for_a_replica_that_could_be_promoted_and_not_for_one_that_is_lost() {
     let stalls: [fn(&Node); 2] = [|node| node.exec("CLIENT PAUSE 600000 WRITE"), |node| node.signal("STOP")];
     for stall in stalls {
-        let (rig, mut browser) = patient_group();
+        let (rig, mut browser) = with_patience(Redis::sentinel());
         let stalled_at = Instant::now();
         stall(&rig.redis.nodes[1]);
         eventually("reads pass", || browser.get("/").status == 200);

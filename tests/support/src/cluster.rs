@@ -41,7 +41,7 @@ impl Redis {
     pub fn sentinel() -> Self {
         let master = Node::start(REPLICATION);
         let replica = Node::start(&format!("{REPLICATION}replicaof 127.0.0.1 {}", master.port));
-        eventually("the replica is in step", || replica.is_in_step());
+        eventually("the replica is linked", || replica.is_linked());
         let watch = format!(
             "sentinel monitor main 127.0.0.1 {} 2\nsentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 3000",
             master.port
@@ -55,8 +55,8 @@ impl Redis {
     }
 
     fn await_health(&self) {
-        eventually("each master has a replica in step", || {
-            self.nodes.iter().filter(|node| node.is_in_step()).count() == self.nodes.len() / 2
+        eventually("each master has a replica", || {
+            self.nodes.iter().filter(|node| node.is_linked()).count() == self.nodes.len() / 2
         });
         for sentinel in &self.sentinels {
             eventually("the sentinels know all", || {
@@ -118,6 +118,7 @@ impl Redis {
 
     /// Has a sentinel begin a planned failover, and returns once that sentinel names the new master.
     pub fn begin_sentinel_failover(&self) {
+        eventually("the replica has caught up", || self.masters().next().unwrap().replicas_in_step() == 1);
         let leader = self.sentinels.last().unwrap();
         let named = || leader.run::<Vec<String>>("SENTINEL get-master-addr-by-name", "main");
         let old = named();
@@ -164,7 +165,15 @@ impl Node {
         self.run("CLUSTER MYID", NONE)
     }
 
-    fn is_in_step(&self) -> bool {
+    /// The check that docs/deployment.md asks for before a planned failover. A link that is up proves less: after a full
+    /// resynchronization, the master may hold back the writes since its snapshot for another second.
+    fn replicas_in_step(&self) -> usize {
+        let mut check = redis::pipe();
+        check.cmd("PUBLISH").arg(("failover", "check")).ignore().cmd("WAIT").arg((1, 5000));
+        check.query::<(usize,)>(&mut self.connect().unwrap()).unwrap().0
+    }
+
+    fn is_linked(&self) -> bool {
         self.info("master_link_status").is_some_and(|status| status == "up")
     }
 }
