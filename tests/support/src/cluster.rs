@@ -118,6 +118,15 @@ impl Redis {
 
     /// Has a sentinel begin a planned failover, and returns once that sentinel names the new master.
     pub fn begin_sentinel_failover(&self) {
+        // A sentinel that last saw the replica as a master would undo its promotion at once.
+        for sentinel in &self.sentinels {
+            eventually("the sentinel has seen the replica follow", || {
+                let replicas: Vec<BTreeMap<String, String>> = sentinel.run("SENTINEL replicas", "main");
+                replicas
+                    .iter()
+                    .any(|replica| replica["role-reported"] == "slave" && replica["master-link-status"] == "ok")
+            });
+        }
         eventually("the replica has caught up", || self.masters().next().unwrap().replicas_in_step() == 1);
         let leader = self.sentinels.last().unwrap();
         let named = || leader.run::<Vec<String>>("SENTINEL get-master-addr-by-name", "main");
