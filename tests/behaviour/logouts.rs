@@ -1,7 +1,7 @@
 //! An operator's logout reaches every session, also those that only Spring has seen, however many there are.
 
 use edge_session::codec::security;
-use edge_support::{Browser, Request, Rig, Setup, each_layout, in_parallel, layouts};
+use edge_support::{Browser, Request, Rig, Setup, each_layout, eventually, in_parallel, layouts, until};
 use serde_json::json;
 
 use crate::stored::logged_in_by_spring;
@@ -137,12 +137,17 @@ fn logins_with_no_name_are_counted_and_end_once_the_edge_is_told_where_it_is() {
         "@class":"org.springframework.security.authentication.UsernamePasswordAuthenticationToken","authenticated":true,
         "authorities":["java.util.ArrayList",[]],"principal":{"@class":"shop.Member","badge":"alice"}}}"#;
     rig.put("nameless", "sessionAttr:SPRING_SECURITY_CONTEXT", context.as_bytes());
-    rig.admin("DELETE", "users/alice/sessions");
-    await_jobs(&rig);
-    let reply = rig.admin("DELETE", "users/alice/sessions");
-    assert_eq!([&reply["revoked"], &reply["unnamed"]], [0, 1]);
+    // The counts come from one walk through the keys, which a cluster's moving slot can put out.
+    let reply = until("a search has counted the login", || {
+        rig.admin("DELETE", "users/alice/sessions");
+        await_jobs(&rig);
+        Some(rig.admin("DELETE", "users/alice/sessions")).filter(|reply| reply["unnamed"] == 1)
+    });
+    assert_eq!(reply["revoked"], 0);
     assert!(reply["advice"].as_str().unwrap().contains("store.principal_field") && lives(&rig, "nameless"));
-    assert!(rig.admin("GET", "doctor").to_string().contains("1 sampled login has no name: set store.principal_field"));
+    eventually("the doctor has sampled it", || {
+        rig.admin("GET", "doctor").to_string().contains("1 sampled login has no name: set store.principal_field")
+    });
     await_jobs(&rig);
 
     rig.variables.get_mut("config").unwrap().insert_str(0, "store.principal_field = 'badge'\n");

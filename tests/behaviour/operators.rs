@@ -1,6 +1,8 @@
 //! Operators have names and reaches, and the log and the events tell what each did.
 
-use edge_support::{ADMIN_TOKEN, GATEWAY_TOKEN, Message, Request, Rig, SWEEP_TOKEN, Setup, gateway_question, layouts};
+use edge_support::{
+    ADMIN_TOKEN, GATEWAY_TOKEN, Message, Request, Rig, SWEEP_TOKEN, Setup, eventually, gateway_question, layouts,
+};
 use serde_json::{Value, json};
 
 use crate::logouts::unseen;
@@ -159,12 +161,14 @@ fn a_session_that_only_spring_has_seen_is_found_and_its_ending_has_an_event() {
         let list = || call(&rig, RITA, "GET users/ann/sessions").ok().json();
         assert_eq!(list()["complete"], rig.is_indexed());
         let _ = [("a", "ann"), ("b", "ann"), ("c", "ann "), ("d", "dan")].map(|(id, user)| unseen(&rig, id, user));
-        let mut cursor = json!("");
-        while let Some(at) = cursor.as_str() {
-            cursor = call(&rig, RITA, &format!("GET users/ann/search?cursor={at}")).ok().json()["next"].take();
-        }
-        // Looking has ended neither, in spite of the limit.
-        assert_eq!(list()["sessions"].as_array().unwrap().len(), 2);
+        // One search can miss a session whose slot is moving.
+        eventually("both are listed, and looking has ended neither in spite of the limit", || {
+            let mut cursor = json!("");
+            while let Some(at) = cursor.as_str() {
+                cursor = call(&rig, RITA, &format!("GET users/ann/search?cursor={at}")).ok().json()["next"].take();
+            }
+            list()["sessions"].as_array().unwrap().len() == 2
+        });
 
         call(&rig, ADA, "DELETE users/dan/sessions").ok();
         let of_dan = || rig.events().into_iter().filter(|event| event["user"] == "dan").collect::<Vec<_>>();

@@ -42,6 +42,20 @@ fn the_edges_own_sessions_prove_nothing() {
 }
 
 #[test]
+fn a_session_that_is_met_on_two_masters_is_sampled_once() {
+    let rig = crate::topology::rig(Redis::cluster(), "");
+    springs_session(&rig, "spring:session", -1);
+    let key = "spring:session:sessions:from-spring";
+    let owner = rig.redis.master_of(key);
+    rig.redis.move_slot(rig.redis.node().run("CLUSTER KEYSLOT", key), |_| {
+        let importer = rig.redis.masters().find(|node| node.run::<String>("CLUSTER", "NODES").contains("-<-")).unwrap();
+        owner.run::<()>("MIGRATE 127.0.0.1", (importer.port, key, 0, 10_000, "COPY"));
+        let report = rig.admin("GET", "doctor").to_string();
+        assert!(report.contains("1 sampled session that Spring wrote has"), "{report}");
+    });
+}
+
+#[test]
 fn it_says_which_lines_to_change_and_asks_what_redis_cannot_tell() {
     let cases = [
         ("", "Add a [store] table", "[store]\nlayout = \"plain\"\n"),

@@ -102,7 +102,9 @@ impl<H: Driver> Servers<'_, H> {
                 .push((session.created, session.id));
         }
         for kind in newest.values_mut().flatten() {
-            kind.sort_by_key(|(created, _)| Reverse(*created));
+            kind.sort_by_cached_key(|(created, id)| Reverse((*created, id.reveal().to_owned())));
+            // A walk can meet a key twice.
+            kind.dedup();
             kind.truncate(SESSIONS_A_KIND);
         }
         Ok(())
