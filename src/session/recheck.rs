@@ -10,8 +10,8 @@ use crate::time::{MINUTE, Millis, SECOND};
 /// After a failure, the pause is as long as the provider has been failing, within these bounds.
 const PAUSE: (Millis, Millis) = (5 * SECOND, MINUTE);
 
-/// How much a request depends on the provider's answer.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// How much a request depends on the provider's answer, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Urgency {
     /// The provider is asked beside the request.
     Due,

@@ -9,9 +9,11 @@ use crate::oidc::{Client, recheck};
 use crate::proxy::Exchange;
 use crate::proxy::sign_on::marker;
 use crate::session::grant::Grant;
+use crate::session::recheck::Urgency;
 use crate::session::{Reason, Session};
 use crate::store::Store;
-use crate::{log, message, time};
+use crate::time::{self, Millis};
+use crate::{log, message};
 
 impl Visitor {
     /// Has the login checked with its provider if that is due. A login that no longer counts is taken away.
@@ -30,15 +32,20 @@ impl Visitor {
         };
         let relays = exchange.route.relay_token && exchange.route.login_provider.as_ref() == Some(&provider.name);
         self.grant = Some(grant);
-        if self.grant.as_ref().is_some_and(|grant| grant.urgency(provider, relays, time::now()).is_some()) {
-            Box::pin(self.recheck(store, exchange, &session, relays)).await;
+        // A token can run out, or a login lapse, while the request is here. It then waits as if it had come so.
+        let (mut now, mut served) = (time::now(), None);
+        while let Some(urgency) = self.grant.as_ref().and_then(|grant| grant.urgency(provider, relays, now))
+            && Some(urgency) > served
+        {
+            Box::pin(self.recheck(store, exchange, relays, urgency)).await;
+            (now, served) = (time::now(), Some(urgency));
         }
         match &self.grant {
-            Some(grant) if grant.has_lapsed(provider, time::now()) => {
+            Some(grant) if grant.has_lapsed(provider, now) => {
                 self.lapsed = self.session.take();
                 self.absence = Absence::Unknown;
             }
-            Some(grant) if relays => self.token = token(store, grant),
+            Some(grant) if relays => self.token = token(store, grant, now),
             _ => {}
         }
     }
@@ -59,16 +66,14 @@ impl Visitor {
         &mut self,
         store: &Rc<Store<H>>,
         exchange: &Exchange<'_>,
-        session: &Session,
         relays: bool,
+        urgency: Urgency,
     ) {
-        let Some(client) = self.grant.as_ref().and_then(|grant| Client::new(store, &grant.provider).ok()) else {
+        let client = self.grant.as_ref().and_then(|grant| Client::new(store, &grant.provider).ok());
+        let (Some(client), Some(session)) = (client, &self.session.clone()) else {
             return;
         };
-        let urgency = |grant: &Grant| grant.urgency(client.provider, relays, time::now());
-        if let Some((grant, urgency)) = self.grant.as_ref().and_then(|grant| Some((grant, urgency(grant)?)))
-            && client.can_ask(grant)
-        {
+        if let Some(grant) = self.grant.as_ref().filter(|grant| client.can_ask(grant)) {
             match recheck::freshen(store, session, grant, urgency).await {
                 Ok(latest) => {
                     self.grant = latest.as_ref().and_then(Session::grant);
@@ -77,7 +82,8 @@ impl Visitor {
                 Err(error) => error.log(),
             }
         }
-        let Some(grant) = self.grant.as_ref().filter(|grant| urgency(grant).is_some() && !client.can_ask(grant)) else {
+        let is_due = |grant: &Grant| grant.urgency(client.provider, relays, time::now()).is_some();
+        let Some(grant) = self.grant.as_ref().filter(|grant| is_due(grant) && !client.can_ask(grant)) else {
             return;
         };
         let is_top_level = exchange.request.headers.text("sec-fetch-dest").is_none_or(|place| place == "document");
@@ -96,9 +102,9 @@ impl Visitor {
     }
 }
 
-fn token<H: Host>(store: &Rc<Store<H>>, grant: &Grant) -> Token {
+fn token<H: Host>(store: &Rc<Store<H>>, grant: &Grant, now: Millis) -> Token {
     match Client::new(store, &grant.provider).ok().and_then(|client| client.access_token(grant)) {
-        Some(token) if grant.is_valid(time::now()) => Token::Valid(token),
+        Some(token) if grant.is_valid(now) => Token::Valid(token),
         Some(_) if grant.refresh_at.is_some() => Token::NotRefreshed,
         _ => Token::None,
     }

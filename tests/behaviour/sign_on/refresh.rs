@@ -1,11 +1,12 @@
 //! Access tokens that run out.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use edge_support::{Browser, Mode, Provider, Redis, Request, Rig, eventually, in_parallel, now, until};
 use serde_json::json;
 
-use super::{REFRESH, bearer, edit_grant, logged_in, setup, start};
+use super::{MINUTE, REFRESH, bearer, edit_grant, logged_in, setup, start};
 use crate::status;
 
 /// Makes a session's access token one that has run out, in place of waiting.
@@ -49,6 +50,23 @@ fn a_token_is_refreshed_before_it_runs_out() {
         until("a new token comes", || Some(bearer(&browser)).filter(|token| !token.ends_with("-1"))),
         "access-s3cret-2"
     );
+}
+
+#[test]
+fn a_request_waits_for_the_next_token_if_its_own_runs_out_on_the_way() {
+    let (provider, rig) = start();
+    let browser = logged_in(&provider, &rig, json!({"sub": "ann"}));
+    // With a token that is still good, a request waits two seconds for an overdue check.
+    edit_grant(&rig, &browser, |grant| {
+        (grant["confirmed_at"], grant["expires"]) = (json!(now() - 11 * MINUTE), json!(now() + 1500));
+        grant["refresh_at"] = json!(now());
+    });
+    let held = provider.hold_tokens();
+    let mut client = browser.with_cookies(Request::get("/api")).open(browser.port).unwrap();
+    let release = held();
+    std::thread::sleep(Duration::from_millis(2500));
+    drop(release);
+    assert_eq!(client.message().unwrap().ok().seen().header("authorization"), Some("Bearer access-s3cret-2"));
 }
 
 #[test]
