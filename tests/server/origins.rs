@@ -109,6 +109,25 @@ fn a_request_that_may_have_arrived_goes_to_another_instance_only_if_that_is_safe
 }
 
 #[test]
+fn a_post_is_not_sent_on_a_connection_that_common_servers_are_about_to_close() {
+    // This origin closes at the worst moment: when the next request has arrived.
+    let origin = Server::start(|call| match call.request.target[1..].parse() {
+        Ok(status) => call.answer(status, b"", &"x".repeat(1 << 20))?.head().ok().and(None),
+        Err(_) => call.read_body()?.answer(200, b"", "posted"),
+    });
+    // What uvicorn does after an exception, and gunicorn after two idle seconds.
+    for (status, pause) in [(500, 0), (200, 2)] {
+        let rig = Setup::new("").variable("origin", &origin.url()).native(&[]).start();
+        let mut client = Request::get(&format!("/{status}")).open(rig.edge.port).unwrap();
+        let first = client.message().unwrap();
+        assert_eq!((first.status, first.body.len()), (status, 1 << 20));
+        std::thread::sleep(Duration::from_secs(pause));
+        client.write("POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 4\r\n\r\nonce").unwrap();
+        assert_eq!(client.message().unwrap().ok().body, "posted");
+    }
+}
+
+#[test]
 fn an_instance_that_is_slow_gets_fewer_requests() {
     let rig = Setup::new("").variable("origin", &format!("{},ORIGIN", Server::echoing().url())).native(&[]).start();
     let held = rig.browser().hold(Request::get("/"));

@@ -9,7 +9,7 @@ use std::io;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use http::{Request, Response};
+use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, SendRequest};
@@ -22,8 +22,8 @@ use super::resolve;
 use crate::body::Body;
 use crate::limits;
 
-/// Node, Apache and uvicorn close an idle connection after 5 s. A POST that met that would be lost.
-pub const IDLE_TIME: Duration = Duration::from_secs(4);
+/// Gunicorn closes an idle connection after 2 s, and Node, Apache and uvicorn after 5 s. A POST that met that would be lost.
+pub const IDLE_TIME: Duration = Duration::from_millis(1500);
 const IDLE_CONNECTIONS: usize = 256;
 
 thread_local! {
@@ -80,6 +80,10 @@ impl Connection {
         let mut guard = AbortUnlessAnswered(Some(self.task.clone()));
         let response = self.sender.try_send_request(request).await?;
         guard.0 = None;
+        // After an app's exception, uvicorn closes the connection without saying so.
+        if response.status() == StatusCode::INTERNAL_SERVER_ERROR {
+            return Ok(response);
+        }
         if self.sender.is_ready() {
             self.keep();
         } else {
