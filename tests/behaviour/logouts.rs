@@ -1,11 +1,20 @@
 //! An operator's logout reaches every session, also those that only Spring has seen, however many there are.
 
 use edge_session::codec::security;
-use edge_support::{Browser, Request, Rig, Setup, each_layout, eventually, in_parallel, layouts, until};
+use edge_support::{Browser, Mode, Request, Rig, Setup, each_layout, in_parallel, layouts, until};
 use serde_json::json;
 
 use crate::stored::logged_in_by_spring;
 use crate::{age, encoding};
+
+/// What one walk through the keys must find. Only a cluster gets more tries, since a walk can miss a slot that moves.
+#[track_caller]
+pub fn by_one_walk<T>(what: &str, mut walk: impl FnMut() -> Option<T>) -> T {
+    match Mode::current() {
+        Mode::Cluster | Mode::NativeCluster => until(what, walk),
+        _ => walk().expect(what),
+    }
+}
 
 /// A login that Spring made and indexed, and that has never passed the edge.
 pub fn unseen(rig: &Rig, id: &str, user: &str) -> Browser {
@@ -137,16 +146,16 @@ fn logins_with_no_name_are_counted_and_end_once_the_edge_is_told_where_it_is() {
         "@class":"org.springframework.security.authentication.UsernamePasswordAuthenticationToken","authenticated":true,
         "authorities":["java.util.ArrayList",[]],"principal":{"@class":"shop.Member","badge":"alice"}}}"#;
     rig.put("nameless", "sessionAttr:SPRING_SECURITY_CONTEXT", context.as_bytes());
-    // The counts come from one walk through the keys, which a cluster's moving slot can put out.
-    let reply = until("a search has counted the login", || {
+    let reply = by_one_walk("a search has counted the login", || {
         rig.admin("DELETE", "users/alice/sessions");
         await_jobs(&rig);
         Some(rig.admin("DELETE", "users/alice/sessions")).filter(|reply| reply["unnamed"] == 1)
     });
     assert_eq!(reply["revoked"], 0);
     assert!(reply["advice"].as_str().unwrap().contains("store.principal_field") && lives(&rig, "nameless"));
-    eventually("the doctor has sampled it", || {
-        rig.admin("GET", "doctor").to_string().contains("1 sampled login has no name: set store.principal_field")
+    by_one_walk("the doctor has sampled it", || {
+        let report = rig.admin("GET", "doctor").to_string();
+        report.contains("1 sampled login has no name: set store.principal_field").then_some(())
     });
     await_jobs(&rig);
 

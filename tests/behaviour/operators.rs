@@ -1,11 +1,9 @@
 //! Operators have names and reaches, and the log and the events tell what each did.
 
-use edge_support::{
-    ADMIN_TOKEN, GATEWAY_TOKEN, Message, Request, Rig, SWEEP_TOKEN, Setup, eventually, gateway_question, layouts,
-};
+use edge_support::{ADMIN_TOKEN, GATEWAY_TOKEN, Message, Request, Rig, SWEEP_TOKEN, Setup, gateway_question, layouts};
 use serde_json::{Value, json};
 
-use crate::logouts::unseen;
+use crate::logouts::{by_one_walk, unseen};
 
 const TOKENS: &str = "\u{feff}# Who is on call\r\nprometheus metrics the-scrapers-s3cret-token\r\n\r\n\
     rita READ ritas-own-s3cret-token\r\nada@ops admin adas-first-s3cret-token\r\nada@ops admin adas-second-s3cret-token\r\n";
@@ -161,13 +159,12 @@ fn a_session_that_only_spring_has_seen_is_found_and_its_ending_has_an_event() {
         let list = || call(&rig, RITA, "GET users/ann/sessions").ok().json();
         assert_eq!(list()["complete"], rig.is_indexed());
         let _ = [("a", "ann"), ("b", "ann"), ("c", "ann "), ("d", "dan")].map(|(id, user)| unseen(&rig, id, user));
-        // One search can miss a session whose slot is moving.
-        eventually("both are listed, and looking has ended neither in spite of the limit", || {
+        by_one_walk("both are listed, and looking has ended neither in spite of the limit", || {
             let mut cursor = json!("");
             while let Some(at) = cursor.as_str() {
                 cursor = call(&rig, RITA, &format!("GET users/ann/search?cursor={at}")).ok().json()["next"].take();
             }
-            list()["sessions"].as_array().unwrap().len() == 2
+            (list()["sessions"].as_array().unwrap().len() == 2).then_some(())
         });
 
         call(&rig, ADA, "DELETE users/dan/sessions").ok();
