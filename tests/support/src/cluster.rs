@@ -1,7 +1,8 @@
 //! A real cluster and a real Sentinel group, and what happens to them in operation.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use crc::{CRC_16_XMODEM, Crc};
 
@@ -10,13 +11,17 @@ use crate::{Node, Redis, eventually, until};
 
 const REPLICATION: &str = "save ''\nrepl-diskless-sync-delay 0\n";
 const SLOTS: usize = 16384;
+const NODE_TIMEOUT_MS: u64 = 3000;
+/// Redis lets a replica stand for election only once in this time, whether it won or lost.
+pub(crate) const ELECTION_INTERVAL: Duration = Duration::from_millis(4 * NODE_TIMEOUT_MS);
 const CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_XMODEM);
 
 impl Redis {
     /// Three masters, each with a replica.
     pub fn cluster() -> Self {
-        let config =
-            format!("{REPLICATION}cluster-enabled yes\ncluster-node-timeout 3000\ncluster-allow-replica-migration no");
+        let config = format!(
+            "{REPLICATION}cluster-enabled yes\ncluster-node-timeout {NODE_TIMEOUT_MS}\ncluster-allow-replica-migration no"
+        );
         let nodes: Vec<_> = (0..6).map(|_| Node::start(&config)).collect();
         for (index, node) in nodes.iter().enumerate() {
             node.run::<()>("CLUSTER SET-CONFIG-EPOCH", index + 1);
@@ -96,24 +101,40 @@ impl Redis {
         while let keys @ [_, ..] = &from.run::<Vec<String>>("CLUSTER GETKEYSINSLOT", (slot, 500))[..] {
             migrate(keys);
         }
+        // The new owner takes the next epoch that it knows of. With too low a one it would lose the slot again, keys and all.
+        let latest = masters.iter().map(|node| node.cluster_epoch()).max();
+        eventually("the new owner knows the latest epoch", || Some(to.cluster_epoch()) >= latest);
         for node in [to, from].into_iter().chain(masters) {
             node.run::<()>("CLUSTER SETSLOT", (slot, "NODE", to.id()));
         }
     }
 
-    /// A planned failover in a cluster. docs/faults.md says on which servers it loses nothing.
-    pub fn swap_roles(&self, which: usize) {
-        let replicas: Vec<_> = self.nodes.iter().filter(|node| !node.is_master()).collect();
-        self.promote(replicas[which % replicas.len()]);
+    /// A planned failover in a cluster. docs/faults.md says on which servers it loses nothing. Successive rounds go
+    /// through the nodes in turn, so that each is elected once in six.
+    pub fn swap_roles(&self, round: usize) {
+        self.promote(&self.nodes[(self.nodes.len() / 2 + round) % self.nodes.len()]);
     }
 
+    /// The master takes no writes from the request until the replica is elected, or for five seconds if it is not. Each
+    /// further request would begin that pause anew, so there is none until the replica may stand again.
     pub fn promote(&self, replica: &Node) {
         eventually("the replica has taken over", || {
-            let _ = replica.try_run::<()>("CLUSTER FAILOVER", NONE);
-            std::thread::sleep(std::time::Duration::from_millis(300));
+            self.await_one_map();
+            let asked = Instant::now();
+            if replica.try_run::<()>("CLUSTER FAILOVER", NONE).is_ok() {
+                eventually("the election is over", || replica.is_master() || asked.elapsed() > ELECTION_INTERVAL);
+            }
             replica.is_master()
         });
         self.await_health();
+    }
+
+    /// A replica that has not heard of the latest move of a slot gets no votes, or takes over only some of its master's
+    /// slots, which leaves that one a master too.
+    fn await_one_map(&self) {
+        eventually("all nodes have the same map", || {
+            self.nodes.iter().map(Node::cluster_map).collect::<BTreeSet<_>>().len() == 1
+        });
     }
 
     /// Has a sentinel begin a planned failover, and returns once that sentinel names the new master.
@@ -172,6 +193,18 @@ impl Redis {
 impl Node {
     fn id(&self) -> String {
         self.run("CLUSTER MYID", NONE)
+    }
+
+    fn cluster_epoch(&self) -> u64 {
+        let info: String = self.run("CLUSTER INFO", NONE);
+        info.lines().find_map(|line| line.strip_prefix("cluster_current_epoch:")).unwrap().parse().unwrap()
+    }
+
+    /// Each master's id, epoch and slots, as this node knows them.
+    fn cluster_map(&self) -> BTreeSet<String> {
+        let map: String = self.run("CLUSTER NODES", NONE);
+        let masters = map.lines().map(|line| Vec::from_iter(line.split(' '))).filter(|row| row[2].contains("master"));
+        masters.map(|row| format!("{} {} {:?}", row[0], row[6], &row[8..])).collect()
     }
 
     /// The check that docs/deployment.md asks for before a planned failover. A link that is up proves less: after a full

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::thread;
 
 use crate::Redis;
+use crate::cluster::ELECTION_INTERVAL;
 
 /// A value of `EDGE_MODE`.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +58,8 @@ pub(crate) static CLUSTER: LazyLock<Arc<Redis>> = LazyLock::new(|| {
             let shard = shards.get(round % shards.len().max(1)).map(String::as_str);
             some.chain(["{edge}"]).chain(shard).for_each(|key| restless.move_slot_of(key, || {}));
             restless.swap_roles(round);
-            thread::sleep(std::time::Duration::from_secs(1));
+            // A replica that is asked too soon after its last election keeps its master paused.
+            thread::sleep(ELECTION_INTERVAL / restless.nodes.len() as u32);
         }
     });
     cluster
