@@ -169,7 +169,10 @@ impl From<store::Error> for Problem {
     fn from(error: store::Error) -> Self {
         let kind = match &error {
             store::Error::Redis(redis::Error::Denied(_)) => Kind::BadConfiguration,
-            store::Error::Redis(_) | store::Error::Contended | store::Error::Unfinished => Kind::StoreUnavailable,
+            store::Error::Redis(_)
+            | store::Error::Contended
+            | store::Error::Unfinished
+            | store::Error::Unreplicated => Kind::StoreUnavailable,
             store::Error::Refused(Refusal::Ended) => Kind::SessionEnded,
             store::Error::Refused(_) => Kind::BadUpdate,
         };

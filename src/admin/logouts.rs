@@ -11,7 +11,7 @@ use crate::message::{self, Reply};
 use crate::problem::{Kind, Problem};
 use crate::session::Handle;
 use crate::session::revocation::Target;
-use crate::store::{Progress, Store};
+use crate::store::{LogoutState, Progress, Store};
 
 /// Answers 202 if the session's record may have been evicted, and the search for it has not finished.
 pub async fn end_session<H: Host>(
@@ -22,16 +22,15 @@ pub async fn end_session<H: Host>(
 ) -> Result<Reply, Problem> {
     let handle = Handle::parse(handle).ok_or_else(no_such_session)?;
     audit.note_user(store.users().owner_of(&handle).await?.as_deref());
+    let master = store.servers().starting_master().await?;
     let progress = store.revocations().end_session(&handle, operator.name).await?;
-    match (progress.ended, progress.finished) {
-        (0, true) => Err(no_such_session()),
-        (0, false) => {
-            let mut reply = message::json(&describe(progress, &Target::Session(handle, None), audit));
-            *reply.status_mut() = StatusCode::ACCEPTED;
-            Ok(reply)
-        }
-        _ => Ok(message::empty(StatusCode::NO_CONTENT)),
+    if progress.ended == 0 && !progress.finished {
+        let mut reply = message::json(&describe(progress, &Target::Session(handle, None), audit));
+        *reply.status_mut() = StatusCode::ACCEPTED;
+        return Ok(reply);
     }
+    store.servers().confirm_replicated(master).await?;
+    if progress.ended == 0 { Err(no_such_session()) } else { Ok(message::empty(StatusCode::NO_CONTENT)) }
 }
 
 /// Logs one user out everywhere, or with None everyone.
@@ -42,8 +41,12 @@ pub async fn log_out<H: Host>(
     audit: &mut Audit,
 ) -> Result<Value, Problem> {
     let target = user.map_or(Target::Everyone, |user| Target::User(user.to_owned()));
+    let master = store.servers().starting_master().await?;
     let progress = store.revocations().log_out(target.clone(), operator.name).await?;
     let mut reply = describe(progress, &target, audit);
+    if progress.finished {
+        store.servers().confirm_replicated(master).await?;
+    }
     if user.is_none() {
         let others = store.servers().other_namespaces().await?;
         if !others.is_empty() {
@@ -63,8 +66,12 @@ pub async fn unfinished<H: Host>(store: &Store<H>) -> Result<Value, Problem> {
 /// One logout, until an hour after its end.
 pub async fn show<H: Host>(store: &Store<H>, id: &str) -> Result<Value, Problem> {
     let is_id = id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let master = store.servers().starting_master().await?;
     let logout = if is_id { store.revocations().logout(id).await? } else { None };
     let logout = logout.ok_or_else(|| Kind::NotFound.because("no recent logout has this id"))?;
+    if logout.state == LogoutState::Finished {
+        store.servers().confirm_replicated(master).await?;
+    }
     let mut reply = json!(logout);
     if logout.user.is_some() {
         mention_unnamed(&mut reply, unnamed_logins(store).await?);

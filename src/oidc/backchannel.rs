@@ -61,11 +61,13 @@ impl<H: Host> Client<'_, H> {
         if self.store.memos().get(used).await?.is_some() {
             return Err(Kind::BadRequest.because("the logout token has been used before"));
         }
+        let master = self.store.servers().starting_master().await?;
         let mut finished = true;
         for digest in &digests {
             self.store.memos().set(tombstone(digest), "", TOMBSTONE_TIME).await?;
             finished &= self.store.revocations().end_subject(digest).await?;
         }
+        self.store.servers().confirm_replicated(master).await?;
         self.store.memos().set(used, "", jwt::MAX_AGE + 2 * jwt::MAX_SKEW).await?;
         Ok(finished)
     }

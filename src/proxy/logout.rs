@@ -54,7 +54,13 @@ pub async fn log_out<H: Host>(store: &Rc<Store<H>>, request: &Head, connection: 
     let mut visitor = Visitor::load_surely(store, &exchange).await?;
     let grant = visitor.session.as_ref().and_then(|session| session.grant());
     let provider = provider_of(&exchange, &visitor, grant.as_ref());
-    visitor.apply(store, &exchange, &Update { steps: vec![Step::Logout], ..Update::default() }).await?;
+    let update = Update { steps: vec![Step::Logout], ..Update::default() };
+    if let Err(problem) = visitor.apply(store, &exchange, &update).await {
+        leave_provider_owed(store, &exchange, &mut visitor, grant, provider);
+        let mut reply = problem.report();
+        response::add_cookies(&exchange, &visitor, reply.headers_mut());
+        return Ok(reply);
+    }
 
     let is_form = message::is_navigation(request);
     let mut logout = Logout::Local;
@@ -141,23 +147,32 @@ async fn to_provider<H: Host>(
 }
 
 /// For a response with which an origin or Spring has logged out the holder of `grant`, or anyone else.
-pub(super) fn follow_origins<H: Host>(
-    store: &Rc<Store<H>>,
-    exchange: &Exchange,
-    visitor: &mut Visitor,
-    response: &mut http::response::Parts,
-) {
+pub(super) fn follow_origins<H: Host>(store: &Rc<Store<H>>, exchange: &Exchange, visitor: &mut Visitor) {
     let grant = visitor.grant.take();
     let provider = match &grant {
         Some(grant) => exchange.config.provider(&grant.provider),
         None => marker::last_provider(exchange, visitor),
     };
+    leave_provider_owed(store, exchange, visitor, grant, provider);
+}
+
+/// For a logout that does not go on to the provider. One that has failed is among those: it may have ended the session,
+/// and then the next page must not start a login.
+fn leave_provider_owed<H: Host>(
+    store: &Rc<Store<H>>,
+    exchange: &Exchange,
+    visitor: &mut Visitor,
+    grant: Option<Grant>,
+    provider: Option<&Provider>,
+) {
     if let Some(grant) = grant {
         drop(Client::spawn_revocation(store, grant));
     }
     add_cookies(exchange, visitor, provider.map_or(Logout::Local, Logout::Owed));
+}
 
-    // The app's own "logged out" page would else be the one that the next login returns to.
+/// The app's own "logged out" page would else be the one that the next login returns to.
+pub(super) fn redirect_to_own_page(exchange: &Exchange, visitor: &Visitor, response: &mut http::response::Parts) {
     if response.status.is_redirection()
         && !visitor.is_logged_in()
         && response.headers.text(LOCATION).is_some_and(|to| needs_provider(exchange, to))

@@ -217,8 +217,11 @@ impl<H: Host> Ticket<'_, H> {
         response::drop_hop_by_hop(exchange, response);
         let instructions = response::take_instructions(exchange, &mut response.headers);
         let was_logged_in = visitor.is_logged_in();
-        if let Err(problem) = visitor.apply_instructions(store, exchange, instructions, response.status, omitted).await
-        {
+        let applied = visitor.apply_instructions(store, exchange, instructions, response.status, omitted).await;
+        if visitor.has_logged_out {
+            logout::follow_origins(store, exchange, visitor);
+        }
+        if let Err(problem) = applied {
             return Some(self.complete(problem.report()));
         }
         if let Some(reply) = return_url::without_parameter(exchange, response.status) {
@@ -226,7 +229,7 @@ impl<H: Host> Ticket<'_, H> {
         }
         address::publish_headers(exchange, &mut response.headers);
         if visitor.has_logged_out {
-            logout::follow_origins(store, exchange, visitor, response);
+            logout::redirect_to_own_page(exchange, visitor, response);
         }
         if !was_logged_in && visitor.is_logged_in() {
             return_url::after_login(exchange, visitor, response);

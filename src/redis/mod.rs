@@ -148,14 +148,19 @@ impl<H: Driver> Redis<H> {
 
     /// Every master, as `host:port`.
     pub async fn masters(&self) -> Result<Vec<String>, Error> {
-        self.in_time(pin!(async {
-            match self.config.topology {
-                Topology::Single => Ok(vec![self.config.url.node.clone()]),
-                Topology::Sentinel => Ok(vec![self.ask_until_settled().await?.node]),
-                Topology::Cluster => self.cluster_masters().await,
-            }
-        }))
-        .await
+        match self.config.topology {
+            Topology::Single => Ok(vec![self.config.url.node.clone()]),
+            Topology::Sentinel => Ok(vec![self.current_master().await?.node]),
+            Topology::Cluster => self.in_time(pin!(self.cluster_masters())).await,
+        }
+    }
+
+    /// The master, if a planned failover could replace it with a replica that is behind. Only Sentinel does that.
+    pub async fn replaceable_master(&self) -> Result<Option<String>, Error> {
+        match self.config.topology {
+            Topology::Sentinel => Ok(Some(Box::pin(self.current_master()).await?.node)),
+            Topology::Single | Topology::Cluster => Ok(None),
+        }
     }
 
     /// As [`Self::in_time`], with a span for the call if the request is traced.

@@ -12,6 +12,7 @@
 //! that it still is one.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -41,7 +42,7 @@ pub(super) struct Knowledge {
 #[derive(Clone)]
 pub(super) struct Master {
     pub node: String,
-    replicas: Rc<[String]>,
+    pub replicas: Rc<[String]>,
     /// Every sentinel of the group answered, so none can have begun a failover unseen.
     is_unanimous: bool,
     asked_at: Instant,
@@ -82,9 +83,9 @@ impl<H: Driver> Redis<H> {
                 H::sleep(PAUSE).await;
                 continue;
             }
-            let current = match self.known_master() {
-                Some(known) if known.asked_at.elapsed() < LEASE => Some(known),
-                _ => Box::pin(self.ask_sentinels()).await?,
+            let current = match self.leased_master() {
+                Some(master) => Some(master),
+                None => Box::pin(self.ask_sentinels()).await?,
             };
             if current.is_some_and(|current| current.node == master.node && (asks_replicas || current.is_unanimous)) {
                 return Ok(reply);
@@ -92,8 +93,16 @@ impl<H: Driver> Redis<H> {
         }
     }
 
+    /// Waits for the end of a failover, for up to `store.timeout`.
+    pub(super) async fn current_master(&self) -> Result<Master, Error> {
+        match self.leased_master() {
+            Some(master) => Ok(master),
+            None => self.in_time(pin!(self.ask_until_settled())).await,
+        }
+    }
+
     /// Ends by the caller's time limit.
-    pub(super) async fn ask_until_settled(&self) -> Result<Master, Error> {
+    async fn ask_until_settled(&self) -> Result<Master, Error> {
         loop {
             match Box::pin(self.ask_sentinels()).await? {
                 Some(master) => return Ok(master),
@@ -108,6 +117,10 @@ impl<H: Driver> Redis<H> {
 
     fn known_master(&self) -> Option<Master> {
         self.sentinels.borrow().master.clone()
+    }
+
+    fn leased_master(&self) -> Option<Master> {
+        self.known_master().filter(|known| known.asked_at.elapsed() < LEASE)
     }
 
     /// None while a failover is under way.

@@ -191,6 +191,11 @@ impl Update {
         self.steps.iter().find(|step| matches!(step, Step::Login(_) | Step::Logout))
     }
 
+    /// Whether it has a `logout` with no `login` after it. Some frameworks begin each login with a logout.
+    pub fn ends_logged_out(&self) -> bool {
+        matches!(self.steps.iter().rfind(|step| matches!(step, Step::Login(_) | Step::Logout)), Some(Step::Logout))
+    }
+
     /// Whether it has a step that `wanted` picks.
     pub fn has(&self, wanted: impl Fn(&Step) -> bool) -> bool {
         self.steps.iter().any(wanted)

@@ -12,6 +12,8 @@ pub enum Error {
     Contended,
     #[error("not all the sessions to revoke have ended yet; the sweep goes on with them")]
     Unfinished,
+    #[error("the logout is not certain yet, since Sentinel may promote a replica that lacks it; try again")]
+    Unreplicated,
     /// The rules do not allow the update, and nothing was stored.
     #[error(transparent)]
     Refused(#[from] Refusal),

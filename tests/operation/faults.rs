@@ -213,6 +213,10 @@ fn on_error_anonymous_serves_pages_but_stores_and_admits_nothing() {
     assert_eq!((response.seen().header("edge-session-status"), response.session_cookie()), (Some("unavailable"), None));
     browser.get("/private").problem(503, "store-unavailable");
 
+    let logout = Request::post("/").header("cookie", "remember-me=1").update(json!({"logout": true}));
+    let response = browser.send(logout);
+    assert_eq!((response.status, response.header("set-cookie")), (503, None));
+
     let held = browser.hold_update(json!({"set": {"a": 1}}));
     rig.redis.node().revive();
     held.release().problem(503, "store-unavailable");

@@ -1,13 +1,16 @@
 //! Sentinel. scripts/test also runs the behaviour suite on it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use edge_support::{Browser, Node, Redis, Rig, eventually, until};
+use edge_session::session::revocation::Target;
+use edge_support::{Browser, Message, Node, Provider, Redis, Request, Rig, eventually, in_parallel, until};
 use serde_json::json;
 
 use crate::faults::SETTINGS;
 use crate::history::under_load;
 use crate::topology::rig;
+use crate::{alive, sign_on};
 
 #[test]
 fn the_history_holds_through_sentinel_failovers() {
@@ -45,7 +48,7 @@ fn logouts_just_after_a_planned_sentinel_failover_hold() {
     assert!(browsers.iter().all(|browser| at_reader(browser).is_some()));
     rig.redis.begin_sentinel_failover();
     for browser in &browsers {
-        browser.clone().update(json!({"logout": true}));
+        eventually("the logout is done", || browser.clone().try_update(json!({"logout": true})).status == 200);
         assert_eq!(at_reader(browser), None);
     }
     rig.redis.finish_sentinel_failover();
@@ -119,4 +122,108 @@ fn a_write_waits_for_a_replica_that_could_be_promoted_and_not_for_one_that_is_lo
         assert!(stalled_at.elapsed() > Duration::from_secs(2), "a write was done that the replica lacks");
         rig.redis.nodes[1].signal("CONT");
     }
+}
+
+/// Leaves the replica without its master. It goes on answering, so Sentinel would still promote it.
+fn cut_off(replica: &Node) {
+    replica.exec("CONFIG SET masteruser nobody");
+    replica.exec("CONFIG SET masterauth wrong");
+    replica.exec("CLIENT KILL TYPE master");
+}
+
+/// Has the replica wait for a snapshot that its master takes ten seconds for each key to write.
+fn resynchronize_slowly(master: &Node, replica: &Node) {
+    // Redis gives up a snapshot on disk as soon as no replica waits for it.
+    master.exec("CONFIG SET repl-diskless-sync no");
+    master.exec("CONFIG SET rdb-key-save-delay 10000000");
+    replica.exec("REPLICAOF NO ONE");
+    replica.run::<()>("REPLICAOF 127.0.0.1", master.port);
+    eventually("the snapshot has begun", || replica.info("master_sync_in_progress").unwrap() == "1");
+}
+
+fn rig_with(provider: &Provider) -> Rig {
+    sign_on::setup(provider, "store.timeout = '5s'").on(&Arc::new(Redis::sentinel())).without_reaper().start()
+}
+
+#[track_caller]
+fn assert_uncertain(answer: Message) {
+    assert!(answer.problem(503, "store-unavailable").contains("the logout is not certain"), "{answer:?}");
+}
+
+#[test]
+fn no_kind_of_logout_is_called_done_until_a_replica_has_resynchronized() {
+    let provider = Provider::start();
+    let rig = rig_with(&provider);
+    let [mut leaver, by_route, by_handle, by_user, owner, other, mut rest] =
+        ["leaver", "route", "handle", "user", "owner", "owner", "rest"].map(|user| rig.logged_in(user));
+    let signed_on = sign_on::logged_in(&provider, &rig, "ann");
+    let session = format!("sessions/{}", by_handle.handle());
+    let [master, replica] = &rig.redis.nodes[..] else { unreachable!() };
+    resynchronize_slowly(master, replica);
+    rest.update(json!({"logout": true, "login": {"user": "rest"}, "set": {"a": 1}}));
+
+    let logouts: [&(dyn Fn() -> Message + Sync); 5] = [
+        &|| leaver.clone().try_update(json!({"logout": true})),
+        &|| by_route.clone().send(Request::post("/.edge-session/logout")),
+        &|| owner.clone().try_update(json!({"revoke": "others"})),
+        &|| rig.edge.admin("DELETE", &session, ""),
+        &|| rig.edge.admin("DELETE", "users/user/sessions", ""),
+    ];
+    let try_all = || in_parallel(logouts.len(), |index| assert_uncertain(logouts[index]()));
+    std::thread::scope(|threads| {
+        let by_provider = threads.spawn(|| sign_on::log_out(&provider, &rig, "ann"));
+        try_all();
+        eventually("the provider's word has arrived", || signed_on.context().is_none());
+        assert_eq!(alive([&leaver, &by_route, &by_handle, &by_user, &other]), [false; 5]);
+        assert_eq!(alive([&owner, &rest]), [true; 2]);
+        let doctor = threads.spawn(|| rig.admin("GET", "doctor").to_string());
+        assert_uncertain(rig.edge.admin("GET", &format!("logouts/{}", Target::User("user".into()).id()), ""));
+        assert!(doctor.join().unwrap().contains("logouts get 503"));
+        // Asking again finds nothing to end, and proves no more.
+        try_all();
+        assert!(!by_provider.is_finished() || by_provider.join().unwrap().status == 503);
+
+        master.exec("CONFIG SET rdb-key-save-delay 0");
+        master.exec("CLIENT KILL TYPE replica");
+    });
+    let expires_key = rig.key(&format!("sessions:expires:{}", leaver.id()));
+    eventually("the logout is done", || leaver.try_update(json!({"logout": true})).status == 200);
+    assert!(!replica.run::<bool>("EXISTS", expires_key));
+    assert!(!rig.admin("GET", "doctor").to_string().contains("logouts get 503"));
+}
+
+#[test]
+fn a_browser_whose_logout_is_not_certain_starts_no_login_by_itself() {
+    let provider = Provider::start();
+    let rig = rig_with(&provider);
+    let logouts = [Request::post("/.edge-session/logout"), Request::post("/").update(json!({"logout": true}))];
+    let browsers = ["ann", "bob"].map(|user| sign_on::logged_in(&provider, &rig, user));
+    cut_off(&rig.redis.nodes[1]);
+    for (mut browser, logout) in browsers.into_iter().zip(logouts) {
+        assert_uncertain(browser.send(logout));
+        let page =
+            browser.send(Request::get("/api").header("accept", "text/html").header("sec-fetch-mode", "navigate"));
+        assert!(page.status == 401 && page.body.contains("Log out at corp"), "{page:?}");
+    }
+    eventually("the tokens are revoked", || provider.calls("/revoke").len() == 2);
+}
+
+#[test]
+fn a_logout_that_a_planned_failover_undoes_was_not_called_done_and_can_be_repeated() {
+    let (rig, mut browser) = with_patience(Redis::sentinel());
+    let (stolen, replica) = (browser.clone(), &rig.redis.nodes[1]);
+    let is_logged_in = || {
+        let answer = stolen.clone().get("/");
+        (answer.status == 200).then(|| answer.seen().context().is_some())
+    };
+    cut_off(replica);
+    std::thread::scope(|threads| {
+        let logout = threads.spawn(|| browser.try_update(json!({"logout": true})));
+        eventually("the session has ended", || is_logged_in() == Some(false));
+        until("a failover has begun", || rig.redis.sentinels[0].try_run::<()>("SENTINEL FAILOVER", "main").ok());
+        logout.join().unwrap().problem(503, "store-unavailable");
+    });
+    eventually("the session is back", || is_logged_in() == Some(true));
+    eventually("the logout is done", || browser.try_update(json!({"logout": true})).status == 200);
+    assert!(!until("the edge answers", is_logged_in));
 }

@@ -93,6 +93,9 @@ async fn examine_redis<H: Host>(store: &Store<H>, report: &mut Report) -> Result
         report.add("clock", clock(store, &node).await);
         report.add("notifications", notifications(store, &node).await);
     }
+    if let Some(finding) = replica::examine_failover(store).await? {
+        report.add("redis", finding);
+    }
     if let Some(finding) = replica::examine(store).await {
         report.add("replica", finding);
     }

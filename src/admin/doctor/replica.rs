@@ -1,8 +1,8 @@
-//! Whether the replica that `redis_read_url` names follows this primary.
+//! Whether the replicas follow this primary: the one that `redis_read_url` names, and those that Sentinel may promote.
 
 use super::Status;
 use crate::host::Host;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// None if there is no replica. One that fails costs only time, so the worst finding is a warning.
 pub(super) async fn examine<H: Host>(store: &Store<H>) -> Option<(Status, String)> {
@@ -19,4 +19,14 @@ pub(super) async fn examine<H: Host>(store: &Store<H>) -> Option<(Status, String
         ),
         Err(error) => (Status::Warning, format!("{node} could not be checked, {effect}: {error}")),
     })
+}
+
+/// None unless Sentinel may promote a replica that is behind.
+pub(super) async fn examine_failover<H: Host>(store: &Store<H>) -> Result<Option<(Status, String)>, store::Error> {
+    let found = "a replica that Sentinel may promote is resynchronizing or cut off, so logouts get 503. \
+        If that lasts, mend its link or give it replica-priority 0";
+    match store.servers().confirm_replicated(store.servers().starting_master().await?).await {
+        Err(store::Error::Unreplicated) => Ok(Some((Status::Error, found.into()))),
+        outcome => outcome.map(|()| None),
+    }
 }

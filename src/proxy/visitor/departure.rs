@@ -60,8 +60,13 @@ impl Visitor {
             update.redeemed.clone_from(&self.redeemed);
         }
         if !update.is_empty() {
-            Box::pin(self.apply(store, exchange, &update)).await?;
-            self.has_logged_out |= update.has(|step| matches!(step, Step::Logout));
+            let outcome = Box::pin(self.apply(store, exchange, &update)).await;
+            self.has_logged_out |= match &outcome {
+                Ok(()) => update.has(|step| matches!(step, Step::Logout)),
+                Err(_) if self.absence == Absence::Unavailable => false,
+                Err(problem) => problem.kind == Kind::StoreUnavailable && update.ends_logged_out(),
+            };
+            outcome?;
         }
         if self.cookie != Cookie::Keep && !update.is_empty() || redeems && self.redeemed.is_empty() {
             let clear = |suffix: &String| transport::cookie_line(exchange, suffix, "", Some(0));

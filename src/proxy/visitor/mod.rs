@@ -67,7 +67,7 @@ pub struct Visitor {
     pub token: Token,
     /// Only the browser can have the login checked again, and it is asking for a page.
     pub must_visit_provider: bool,
-    /// The origin or Spring has logged the browser out.
+    /// The origin or Spring has logged the browser out, or has tried to and may have.
     pub has_logged_out: bool,
     /// What the answer does to the id.
     pub cookie: Cookie,

@@ -127,6 +127,7 @@ impl<H: Driver> Revocations<'_, H> {
         revocations: &[(String, Revoke)],
         own: Option<&Handle>,
     ) -> Result<(), Error> {
+        let master = self.servers().starting_master().await?;
         let deadline = time::now() + ORIGIN_TIME;
         let mut targets = Vec::new();
         for (user, which) in revocations {
@@ -156,7 +157,7 @@ impl<H: Driver> Revocations<'_, H> {
         if !searches.is_empty() {
             self.search_small_store(&searches, time::now() + ORIGIN_SEARCH_TIME).await?;
         }
-        Ok(())
+        self.servers().confirm_replicated(master).await
     }
 
     /// For a logout whose own session has gone from under its id, perhaps to another.

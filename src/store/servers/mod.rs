@@ -1,5 +1,6 @@
 //! The Redis servers themselves: which they are, and how they are set up.
 
+mod failover;
 mod info;
 mod sample;
 mod scan;

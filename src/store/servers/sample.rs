@@ -3,7 +3,6 @@
 //! It walks all keys, for as long as it may, and reads a few fields of each session. Of those that Spring wrote and of
 //! those that the edge made it keeps the newest, so that neither kind can crowd out the other.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Servers;
@@ -102,7 +101,7 @@ impl<H: Driver> Servers<'_, H> {
                 .push((session.created, session.id));
         }
         for kind in newest.values_mut().flatten() {
-            kind.sort_by_cached_key(|(created, id)| Reverse((*created, id.reveal().to_owned())));
+            kind.sort_by(|one, other| (other.0, other.1.reveal()).cmp(&(one.0, one.1.reveal())));
             // A walk can meet a key twice.
             kind.dedup();
             kind.truncate(SESSIONS_A_KIND);

@@ -36,8 +36,18 @@ pub struct Applied {
 }
 
 impl<H: Driver> Sessions<'_, H> {
-    /// Stores the update, deciding it anew each time that another writer comes first.
+    /// Stores the update.
     pub async fn apply(&self, update: &Update, by: &Requester<'_>) -> Result<Applied, Error> {
+        let master = if update.ends_logged_out() { Some(self.servers().starting_master().await?) } else { None };
+        let applied = self.store_update(update, by).await?;
+        if let Some(master) = master {
+            self.servers().confirm_replicated(master).await?;
+        }
+        Ok(applied)
+    }
+
+    /// Decides the update anew each time that another writer comes first.
+    async fn store_update(&self, update: &Update, by: &Requester<'_>) -> Result<Applied, Error> {
         if by.seen.is_none() {
             if update.has(|step| matches!(step, Step::Logout)) {
                 Box::pin(self.end_offered(by.offered)).await?;
