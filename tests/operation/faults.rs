@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use edge_support::{Redis, Request, Rig, Setup, eventually, free_port, until};
+use edge_support::{Browser, Redis, Request, Rig, Setup, eventually, free_port, until};
 use serde_json::json;
 
 use crate::history::{Load, under_load};
@@ -199,6 +199,31 @@ fn flushed_scripts_cut_connections_and_lost_replies_go_unnoticed() {
         assert!(relay.has_struck());
     }
     assert_eq!(browser.data(), json!({"a": 3, "list": [0, 0]}));
+}
+
+/// The request starts a session under the old id, and another changes that id before the request has stored its update.
+#[test]
+fn a_request_after_a_lost_answer_does_not_learn_an_id_that_another_has_made() {
+    let mut rig = Setup::new("").form("indexed", "jdk").on(&Arc::new(Redis::single(""))).without_reaper().start();
+    let relay = Relay::to(rig.redis.node().port);
+    rig.variables.insert("redis_url", relay.url());
+    let slow_edge = rig.another_edge();
+    let mut quick = rig.browser_with(json!({"set": {"a": 1}}));
+    let mut slow = Browser { port: slow_edge.port, ..quick.clone() };
+    quick.clone().update(json!({"rotate": true}));
+    // The change now seems four seconds old.
+    let pointer = rig.keys(&format!("edge:moved:*{}*", quick.id())).remove(0);
+    rig.redis.run::<()>("PEXPIRE", (rig.key(&pointer), 26_000));
+
+    relay.hold_at(format!("sessions:expires:{}", quick.id()));
+    std::thread::scope(|threads| {
+        let answer = threads.spawn(|| slow.update(json!({"set": {"b": 2}})));
+        eventually("the old id has a session", || quick.context().is_some());
+        quick.update(json!({"rotate": true}));
+        relay.hold(false);
+        assert_eq!(answer.join().unwrap().session_cookie(), None);
+    });
+    assert_eq!(quick.data(), json!({"b": 2}));
 }
 
 #[test]

@@ -11,6 +11,7 @@ type Reply = Option<&'static str>;
 pub struct Relay {
     pub port: u16,
     is_holding: Arc<(Mutex<bool>, Condvar)>,
+    hold_at: Arc<Mutex<Option<String>>>,
     next: Arc<Mutex<Option<(&'static str, Reply)>>>,
 }
 
@@ -23,16 +24,19 @@ impl Relay {
     pub fn at(port: u16, redis_port: u16) -> Self {
         let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let port = listener.local_addr().unwrap().port();
-        let relay = Self { port, is_holding: Arc::default(), next: Arc::default() };
+        let relay = Self { port, is_holding: Arc::default(), hold_at: Arc::default(), next: Arc::default() };
         let is_holding = Arc::clone(&relay.is_holding);
-        let next = Arc::clone(&relay.next);
+        let (hold_at, next) = (Arc::clone(&relay.hold_at), Arc::clone(&relay.next));
         thread::spawn(move || {
             for edge in listener.incoming().flatten() {
                 let Ok(redis) = TcpStream::connect(("127.0.0.1", redis_port)) else { continue };
                 let (next, armed) = (Arc::clone(&next), Arc::<Mutex<Option<Reply>>>::default());
-                let arm = Arc::clone(&armed);
+                let (arm, hold_at, gate) = (Arc::clone(&armed), Arc::clone(&hold_at), Arc::clone(&is_holding));
                 pump(&edge, &redis, move |bytes| {
                     let text = String::from_utf8_lossy(bytes);
+                    if hold_at.lock().unwrap().take_if(|word| text.contains(word.as_str())).is_some() {
+                        *gate.0.lock().unwrap() = true;
+                    }
                     if let Some((_, reply)) = next.lock().unwrap().take_if(|(word, _)| text.contains(*word)) {
                         *arm.lock().unwrap() = Some(reply);
                     }
@@ -64,6 +68,11 @@ impl Relay {
     pub fn hold(&self, is_holding: bool) {
         *self.is_holding.0.lock().unwrap() = is_holding;
         self.is_holding.1.notify_all();
+    }
+
+    /// Begins to hold at the next command that contains this word.
+    pub fn hold_at(&self, word: String) {
+        *self.hold_at.lock().unwrap() = Some(word);
     }
 
     pub fn has_struck(&self) -> bool {

@@ -154,8 +154,12 @@ impl<H: Driver> Sessions<'_, H> {
             return if update.must_be_kept() { Err(Refusal::Ended.into()) } else { Ok(Applied::default()) };
         };
         let mut applied = Box::pin(self.apply(update, &Requester { seen: Some(&resumed), ..*by })).await?;
-        let holds_id = applied.session.as_ref().is_some_and(|session| by.offered.contains(&session.id));
-        applied.cookie = if holds_id { Cookie::Keep } else { Cookie::Set };
+        // An id that another request has given the session meanwhile is not this one's to learn.
+        if applied.session.as_ref().is_some_and(|session| by.offered.contains(&session.id)) {
+            applied.cookie = Cookie::Keep;
+        } else if !by.offered.contains(&resumed.id) {
+            applied.cookie = Cookie::Set;
+        }
         Ok(applied)
     }
 
