@@ -32,6 +32,7 @@ export async function newPage(t, options = {}) {
   page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
   page.on("console", (message) => /Content Security Policy|Trusted/.test(message.text()) && faults.push(message.text()));
   t.after(async () => {
+    if (t.error) t.diagnostic(`${page.url()} shows: ${await page.innerText("body", { timeout: 1000 }).catch(String)}`);
     await context.close();
     assert.deepEqual(faults, []);
   });
