@@ -62,6 +62,9 @@ test("Spring, Django, Express and Go share one cart and one login", async (t) =>
     assert.deepEqual(await sessions(stack, edge), []);
   };
 
+  await open("Go", "a stranger");
+  await page.waitForLoadState("networkidle");
+  assert.deepEqual(await page.context().cookies(), [], "nothing that the page loads has Spring start a session of its own");
   await add("Go", "a stranger", "Müsli");
   await add("Express", "a stranger", "绿茶");
   await add("Django", "a stranger", ODD_NAME);

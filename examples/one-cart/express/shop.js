@@ -16,6 +16,7 @@ app.get("/express/", (req, res) => {
   res.send(`<!doctype html>
 <html lang="en">
 <meta name="viewport" content="width=device-width">
+<link rel="icon" href="data:,">
 <title>Cart in Express</title>
 <nav><a href="/cart">Spring</a> · <a href="/django/">Django</a> · Express · <a href="/go/">Go</a></nav>
 <p>Express shows ${html(`${req.user ?? "a stranger"}`)}: ${html(req.session.cart?.join(", ") || "nothing yet")}</p>

@@ -15,6 +15,7 @@ import (
 var page = template.Must(template.New("cart").Parse(`<!doctype html>
 <html lang="en">
 <meta name="viewport" content="width=device-width">
+<link rel="icon" href="data:,">
 <title>Cart in Go</title>
 <nav><a href="/cart">Spring</a> · <a href="/django/">Django</a> · <a href="/express/">Express</a> · Go</nav>
 <p>Go shows {{or .User "a stranger"}}: {{or .Cart "nothing yet"}}</p>
