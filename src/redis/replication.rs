@@ -20,10 +20,10 @@ const LONGEST_PAUSE: Millis = 32;
 /// Where a replica stands towards all that its master has written so far.
 #[derive(Debug, PartialEq)]
 enum Standing {
-    /// It has all that, or it is down, or it is no replica, so that waiting would not help.
+    /// It has all that, or it is down and can't be promoted.
     Settled,
     Behind,
-    /// It is resynchronizing, or cut off from this master.
+    /// It is resynchronizing, or cut off from this master, or the master before this one and no replica yet.
     Detached,
     /// It has taken this master's place.
     Promoted,
@@ -42,8 +42,7 @@ impl Info {
             return Standing::Promoted;
         }
         let shares_history = self.field("master_replid") == Some(history);
-        let has_all = shares_history && self.number("master_repl_offset") >= master.number("master_repl_offset");
-        if has_all || self.field("role") != Some("slave") {
+        if shares_history && self.number("master_repl_offset") >= master.number("master_repl_offset") {
             return Standing::Settled;
         }
         // The silence is -1 while the link is down.
@@ -133,7 +132,7 @@ mod tests {
             (("slave", "x", "0", 99, 0), Standing::Detached),
             (("master", "c", "b", 99, 0), Standing::Promoted),
             // The master before this one, which Sentinel has not made a replica yet.
-            (("master", "a", "0", 5, 0), Standing::Settled),
+            (("master", "a", "0", 5, 0), Standing::Detached),
         ];
         for ((role, history, before, offset, silence), expected) in cases {
             let text = format!(

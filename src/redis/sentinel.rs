@@ -207,24 +207,24 @@ impl<H: Driver> Redis<H> {
             answer => answer,
         };
         let (state, replicas) = join(ask_if_allowed("master"), ask_if_allowed("replicas")).await;
-        let state = state?;
-        let replicas = promotable(&replicas?);
+        let (state, replicas) = (state?, replicas?);
         let field = |name| field(state.as_chunks().0, name);
         let [epoch, peers] =
             ["config-epoch", "num-other-sentinels"].map(|name| field(name).and_then(Value::int).unwrap_or(0));
         let step = field("failover-state").map(Value::text);
-        let view = |host: &Value, port: &Value, is_failing_over| {
+        let view = |host: &Value, port: &Value, is_failing_over, replicas| {
             let node = node(host.text(), port.text());
             View { node, epoch, is_failing_over, replicas, peers }
         };
-        // In the last two steps the new master is ready, but only the other question names it.
         if let (Some(host), Some(port)) = (field("ip"), field("port"))
             && !matches!(step, Some("reconf_slaves" | "update_config"))
         {
-            return Ok(view(host, port, step.is_some()));
+            return Ok(view(host, port, step.is_some(), promotable(&replicas).collect()));
         }
+        // In the last two steps the new master is ready, but only the other question names it. `state` is still of the
+        // old one, which the next failover may promote.
         match &ask("get-master-addr-by-name").await?[..] {
-            [host, port] => Ok(view(host, port, false)),
+            [host, port] => Ok(view(host, port, false, promotable(&replicas).chain(promotable(&state)).collect())),
             _ => Err(Error::Refused("no sentinel knows store.sentinel_master".into())),
         }
     }
@@ -239,8 +239,8 @@ fn field<'a>(pairs: &'a [[Value; 2]], name: &str) -> Option<&'a Value> {
     pairs.iter().find(|[key, _]| key.text() == name).map(|[_, value]| value)
 }
 
-/// Reads the flattened reply to `SENTINEL replicas`, in which each replica starts with its `name`.
-fn promotable(reply: &[Value]) -> Rc<[String]> {
+/// Reads the flattened reply to `SENTINEL replicas` or `SENTINEL master`, in which each server starts with its `name`.
+fn promotable(reply: &[Value]) -> impl Iterator<Item = String> {
     let address = |replica: &[[Value; 2]]| {
         let number = |name| field(replica, name).and_then(Value::int);
         let is_fit = number("slave-priority") != Some(0)
@@ -249,5 +249,5 @@ fn promotable(reply: &[Value]) -> Rc<[String]> {
         let address = node(field(replica, "ip")?.text(), field(replica, "port")?.text());
         is_fit.then_some(address)
     };
-    reply.as_chunks().0.chunk_by(|_, [key, _]| key.text() != "name").filter_map(address).collect()
+    reply.as_chunks().0.chunk_by(|_, [key, _]| key.text() != "name").filter_map(address)
 }

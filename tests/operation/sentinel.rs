@@ -1,5 +1,6 @@
 //! Sentinel. scripts/test also runs the behaviour suite on it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -208,22 +209,57 @@ fn a_browser_whose_logout_is_not_certain_starts_no_login_by_itself() {
     eventually("the tokens are revoked", || provider.calls("/revoke").len() == 2);
 }
 
+/// None if the edge gives no answer.
+fn is_logged_in(browser: &Browser) -> Option<bool> {
+    let answer = browser.clone().get("/");
+    (answer.status == 200).then(|| answer.seen().context().is_some())
+}
+
 #[test]
 fn a_logout_that_a_planned_failover_undoes_was_not_called_done_and_can_be_repeated() {
     let (rig, mut browser) = with_patience(Redis::sentinel());
     let (stolen, replica) = (browser.clone(), &rig.redis.nodes[1]);
-    let is_logged_in = || {
-        let answer = stolen.clone().get("/");
-        (answer.status == 200).then(|| answer.seen().context().is_some())
-    };
     cut_off(replica);
     std::thread::scope(|threads| {
         let logout = threads.spawn(|| browser.try_update(json!({"logout": true})));
-        eventually("the session has ended", || is_logged_in() == Some(false));
+        eventually("the session has ended", || is_logged_in(&stolen) == Some(false));
         until("a failover has begun", || rig.redis.sentinels[0].try_run::<()>("SENTINEL FAILOVER", "main").ok());
         logout.join().unwrap().problem(503, "store-unavailable");
     });
-    eventually("the session is back", || is_logged_in() == Some(true));
+    eventually("the session is back", || is_logged_in(&stolen) == Some(true));
     eventually("the logout is done", || browser.try_update(json!({"logout": true})).status == 200);
-    assert!(!until("the edge answers", is_logged_in));
+    assert!(!until("the edge answers", || is_logged_in(&stolen)));
+}
+
+#[test]
+fn a_logout_is_not_done_while_sentinel_could_go_back_to_the_old_master() {
+    let mut group = Redis::sentinel();
+    // Sentinel takes about ten seconds to make the old master a replica. Here it never does.
+    group.nodes[0].exec("ACL SETUSER default -slaveof");
+    // The leader lists the old master among the replicas only when it has given up on this one, and the edge hears no other.
+    let laggard = Node::start(&format!("replicaof 127.0.0.1 {}\nreplica-priority 0", group.nodes[0].port));
+    laggard.exec("ACL SETUSER default -slaveof");
+    for other in &group.sentinels[..2] {
+        group.settings = group.settings.replace(&format!("\"redis://127.0.0.1:{}\", ", other.port), "");
+    }
+    let (rig, browser) = with_patience(group);
+    let leader = &rig.redis.sentinels[2];
+    eventually("the leader knows its priority", || {
+        let replicas: Vec<BTreeMap<String, String>> = leader.run("SENTINEL replicas", "main");
+        replicas.iter().any(|replica| replica["slave-priority"] == "0")
+    });
+    let fail_over = || until("a failover has begun", || leader.try_run::<()>("SENTINEL FAILOVER", "main").ok());
+    let log_out = || browser.clone().try_update(json!({"logout": true})).problem(503, "store-unavailable");
+    fail_over();
+    eventually("the replica is promoted", || rig.redis.nodes[1].is_master());
+    eventually("the session has ended", || {
+        log_out();
+        is_logged_in(&browser) == Some(false)
+    });
+    eventually("the failover is over", || {
+        !leader.run::<Vec<String>>("SENTINEL master", "main").contains(&"failover-state".into())
+    });
+    log_out();
+    fail_over();
+    eventually("the session is back", || is_logged_in(&browser) == Some(true));
 }

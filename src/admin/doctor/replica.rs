@@ -24,7 +24,7 @@ pub(super) async fn examine<H: Host>(store: &Store<H>) -> Option<(Status, String
 /// None unless Sentinel may promote a replica that is behind.
 pub(super) async fn examine_failover<H: Host>(store: &Store<H>) -> Result<Option<(Status, String)>, store::Error> {
     let found = "a replica that Sentinel may promote is resynchronizing or cut off, so logouts get 503. \
-        If that lasts, mend its link or give it replica-priority 0";
+        That is normal for some seconds after a failover. If it lasts, mend its link or give it replica-priority 0";
     match store.servers().confirm_replicated(store.servers().starting_master().await?).await {
         Err(store::Error::Unreplicated) => Ok(Some((Status::Error, found.into()))),
         outcome => outcome.map(|()| None),
