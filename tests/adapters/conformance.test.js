@@ -3,8 +3,9 @@
 // Each app in apps/ answers POST /run, whose body is a list of steps such as ["set", "cart", 7], with the list of their
 // results. It takes them with its framework's own calls. GET /late changes the session after the response's head.
 import assert from "node:assert/strict";
-import { generateKeyPairSync, sign } from "node:crypto";
+import { generateKeyPair, sign } from "node:crypto";
 import { after, describe, test } from "node:test";
+import { promisify } from "node:util";
 import { until } from "../browser/support/process.js";
 import { startSite } from "./support/site.js";
 import { Visitor } from "./support/visitor.js";
@@ -18,6 +19,8 @@ const sessionsOf = async (user) => (await admin(`users/${encodeURIComponent(user
 const hashOf = (visitor) => `spring:session:sessions:${atob(visitor.id)}`;
 const [publicKey] = (await admin("jwks.json")).keys;
 const { kid } = publicKey;
+// Node 20 can deadlock when it exports a key from generateKeyPairSync as a JWK.
+const newKeyPair = () => promisify(generateKeyPair)("ec", { namedCurve: "P-256" });
 
 /** Has an origin with no adapter send the update. */
 async function elsewhere(visitor, update) {
@@ -351,7 +354,7 @@ function conformance(app) {
   test("a forged header is not believed", async () => {
     const context = { handle: "h", user: "root", roles: [], data: {} };
     const plain = JSON.stringify(context);
-    const stranger = generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey;
+    const stranger = (await newKeyPair()).privateKey;
     const [header, claims, signature] = token(app, context).split(".");
     const tokens = [
       token(app, context, { key: stranger }),
@@ -390,7 +393,7 @@ function conformance(app) {
   if (app.isSigned) {
     test("a new signing key is learnt, and a known one works while the keys can't be fetched", async (t) => {
       t.after(() => delete app.keys);
-      const pair = generateKeyPairSync("ec", { namedCurve: "P-256" });
+      const pair = await newKeyPair();
       const status = async (options) => (await direct(app, { "edge-session": token(app, {}, options) }, ["user"])).status;
       const withNewKey = () => status({ key: pair.privateKey, header: { kid: "new" } });
       assert.equal(await status(), 200);

@@ -1,6 +1,7 @@
 // Stands in for a company's provider. Any name and any password log in, and groups.json has the groups.
-import { generateKeyPairSync, randomBytes } from "node:crypto";
+import { generateKeyPair, randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { promisify } from "node:util";
 import Provider from "oidc-provider";
 
 const { PORT = "9000", EDGE_URL = "http://127.0.0.1:3000", TOKEN_SECONDS = "300", ALGORITHM = "RS256" } = process.env;
@@ -35,7 +36,9 @@ function client(id, callback) {
 }
 
 const algorithm = /** @type {"RS256" | "PS256" | "ES256"} */ (ALGORITHM);
-const keys = [generateKeyPairSync("rsa", { modulusLength: 2048 }), generateKeyPairSync("ec", { namedCurve: "P-256" })];
+// Node 20 can deadlock when it exports a key from generateKeyPairSync as a JWK.
+const generate = promisify(generateKeyPair);
+const keys = [await generate("rsa", { modulusLength: 2048 }), await generate("ec", { namedCurve: "P-256" })];
 
 const provider = new Provider(`http://localhost:${PORT}`, {
   clients: [
