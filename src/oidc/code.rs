@@ -1,10 +1,10 @@
 //! Trades a callback's code for tokens. Any stranger can begin a login and invent a code, so:
 //!
 //! - An attempt reaches the provider once. A provider that sees a code twice also revokes its tokens.
-//! - Refused attempts share a fixed number of keys in Redis, so that strangers can't fill it.
+//! - Only a fixed number of refused attempts keep their mark in Redis, so that strangers can't fill it.
 //! - After an outage or a 429, no code is traded for a moment. The attempt may then be repeated.
 
-use futures::future::join3;
+use futures::future::join;
 use serde_json::Value;
 
 use super::Attempt;
@@ -15,7 +15,7 @@ use crate::problem::{Kind, Problem};
 use crate::store::Memo;
 use crate::time::{Millis, SECOND};
 
-/// This many characters of an attempt's nonce choose one of 4,096 keys.
+/// This many characters of an attempt's nonce choose one of 4,096 slots for refused attempts.
 const SLOT_CHARS: usize = 2;
 /// As long as `Retry-After` says.
 const PAUSE: Millis = SECOND;
@@ -24,19 +24,13 @@ impl<H: Host> Client<'_, H> {
     /// Marks the attempt as spent, in one round trip. The caller goes on to [`Self::redeem`] or [`Self::release`].
     pub(super) async fn reserve(&self, attempt: &Attempt) -> Result<(), Problem> {
         let (memos, nonce, pause) = (self.store.memos(), attempt.nonce(), self.pause_name());
-        let (is_first, refused, pause) =
-            join3(memos.claim(spent(&nonce), Attempt::TIME), memos.get(refused(&nonce)), memos.get(paused(&pause)))
-                .await;
-        let used_before = || Kind::BadLogin.because("this login has been finished already");
-        let problem = match (pause, refused) {
-            (Ok(Some(cause)), _) => Some(unavailable(cause)),
-            (Err(error), _) | (_, Err(error)) => Some(error.into()),
-            (_, Ok(refused)) => (refused.as_ref() == Some(&nonce)).then(used_before),
-        };
+        let (is_first, pause) = join(memos.claim(spent(&nonce), Attempt::TIME), memos.get(paused(&pause))).await;
+        let problem = pause.map_or_else(|error| Some(error.into()), |cause| cause.map(unavailable));
         match (is_first?, problem) {
             (true, None) => Ok(()),
             (true, Some(problem)) => self.release(attempt).await.and(Err(problem)),
-            (false, problem) => Err(problem.unwrap_or_else(used_before)),
+            (false, Some(problem)) => Err(problem),
+            (false, None) => Err(Kind::BadLogin.because("this login has been finished already")),
         }
     }
 
@@ -68,13 +62,23 @@ impl<H: Host> Client<'_, H> {
             }
             Err(problem) => (problem, true),
         };
-        let (memos, nonce) = (self.store.memos(), attempt.nonce());
         if is_outage {
-            memos.set(paused(&self.pause_name()), &problem.detail, PAUSE).await?;
+            self.store.memos().set(paused(&self.pause_name()), &problem.detail, PAUSE).await?;
+            self.release(attempt).await?;
         } else {
-            memos.set(refused(&nonce), &nonce, Attempt::TIME).await?;
+            self.take_slot(attempt).await?;
         }
-        self.release(attempt).await.and(Err(problem))
+        Err(problem)
+    }
+
+    /// A refused attempt keeps its mark, and takes it off the one that had the slot before.
+    async fn take_slot(&self, attempt: &Attempt) -> Result<(), Problem> {
+        let (memos, nonce) = (self.store.memos(), attempt.nonce());
+        match memos.swap(refused(&nonce), &nonce, Attempt::TIME).await? {
+            // A call whose reply was lost is sent again, and then finds its own text.
+            Some(before) if before != nonce => Ok(memos.remove(spent(&before)).await?),
+            _ => Ok(()),
+        }
     }
 
     fn pause_name(&self) -> String {

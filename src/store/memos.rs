@@ -35,13 +35,17 @@ pub struct Memo<'a> {
 impl<H: Driver> Memos<'_, H> {
     /// Its text, until it expires.
     pub async fn get(&self, memo: Memo<'_>) -> Result<Option<String>, Error> {
-        let reply = self.read_one(Command::new("GET", &self.key(memo), args![])).await?;
-        Ok(reply.first().filter(|value| **value != Value::Nil).map(|value| value.text().to_owned()))
+        Ok(text_of(&self.read_one(Command::new("GET", &self.key(memo), args![])).await?))
     }
 
     /// Keeps the text for `ttl`, on a full Redis too. So strangers must not be able to choose the name.
     pub async fn set(&self, memo: Memo<'_>, text: &str, ttl: Millis) -> Result<(), Error> {
         Ok(self.commit(self.planner().set_text(self.key(memo), text, ttl).essential()).await.map(drop)?)
+    }
+
+    /// Keeps the text for `ttl`, and gives the one that it replaces.
+    pub async fn swap(&self, memo: Memo<'_>, text: &str, ttl: Millis) -> Result<Option<String>, Error> {
+        Ok(text_of(&self.send(Command::new("SET", &self.key(memo), args![text, "PX", ttl.to_string(), "GET"])).await?))
     }
 
     /// Makes it, to be kept for `ttl`. False if another has.
@@ -103,4 +107,8 @@ impl<H: Driver> Memos<'_, H> {
     fn key(&self, memo: Memo) -> String {
         self.keys.memo(memo.kind, memo.name)
     }
+}
+
+fn text_of(reply: &[Value]) -> Option<String> {
+    reply.first().filter(|value| **value != Value::Nil).map(|value| value.text().to_owned())
 }

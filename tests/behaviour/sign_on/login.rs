@@ -95,7 +95,7 @@ fn unfinished_logins_leave_one_cookie_and_nothing_in_redis() {
     let callbacks = [(); 20].map(|()| provider.visit(&begin(&mut browser, "/tool"), json!({"sub": "ann"})));
     assert_eq!((browser.cookies.len(), rig.keys("edge:*").len()), (1, 1), "only discovery is cached");
     browser.get(&callbacks[0].replace("code=code-", "code=")).problem(400, "bad-login");
-    assert_eq!((rig.keys("edge:refused:*").len(), rig.keys("edge:*").len()), (1, 2), "one of a fixed set of keys");
+    assert_eq!((rig.keys("edge:refused:*").len(), rig.keys("edge:*").len()), (1, 3), "one of a fixed set of slots");
     assert!(browser.get("/.edge-session/oidc/corp/login").all("set-cookie")[0].contains("Max-Age=900"));
 }
 

@@ -1,5 +1,7 @@
 //! The calls to a provider that anyone can cause are shared, bounded, and paused after a failure.
 
+use std::collections::BTreeMap;
+
 use edge_support::{Mode, Request, Wire, in_parallel, now, until};
 use serde_json::json;
 
@@ -73,6 +75,28 @@ fn one_state_reaches_the_provider_once_whatever_its_codes() {
     }
     provider.state().token_error = None;
     logged_in(&provider, &rig, json!({"sub": "ann"}));
+}
+
+#[test]
+fn refused_states_that_share_a_slot_leave_one_mark() {
+    let (provider, rig) = start();
+    let mut browser = rig.browser();
+    let mut by_slot = BTreeMap::new();
+    let pair = loop {
+        let url = begin(&mut browser, "/tool");
+        let slot = url.split_once("&nonce=").unwrap().1[..2].to_owned();
+        if let Some(earlier) = by_slot.insert(slot, url.clone()) {
+            break [earlier, url];
+        }
+    };
+    for (calls, url) in (1..).zip(pair) {
+        let callback = provider.decline(&url, "x&code=invented");
+        for _ in 0..2 {
+            assert!(browser.clone().get(&callback).status >= 400);
+        }
+        assert_eq!(provider.calls("/token").len(), calls);
+        assert_eq!(["edge:state:*", "edge:refused:*"].map(|keys| rig.keys(keys).len()), [1, 1]);
+    }
 }
 
 #[test]
