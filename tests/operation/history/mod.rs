@@ -10,7 +10,7 @@ mod near;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use edge_support::{LAYOUTS, Redis, Rig, Setup};
+use edge_support::{LAYOUTS, Redis, Rig, Setup, until};
 
 use self::check::Verdict;
 pub use self::load::{Load, under_load};
@@ -100,7 +100,8 @@ fn with_faulty_replicas(max_staleness: &str, allowed: Duration, operations: u64)
         };
         for round in (0..).take_while(|round| *round < 3 || load.operations() < operations) {
             let replica = &replicas[random.usize(..2)];
-            replica.node.exec("SAVE");
+            // It may still be loading its master's snapshot after the last round.
+            until("the replica has saved", || replica.node.try_run::<()>("SAVE", None::<&str>).ok());
             replica.link.hold(true);
             // It lags, or is cut off, or comes back with old data while it is cut off.
             work_for(if round % 3 == 0 { allowed / 2 } else { allowed * 3 });
