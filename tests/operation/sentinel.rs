@@ -1,6 +1,5 @@
 //! Sentinel. scripts/test also runs the behaviour suite on it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -223,7 +222,7 @@ fn a_logout_that_a_planned_failover_undoes_was_not_called_done_and_can_be_repeat
     std::thread::scope(|threads| {
         let logout = threads.spawn(|| browser.try_update(json!({"logout": true})));
         eventually("the session has ended", || is_logged_in(&stolen) == Some(false));
-        until("a failover has begun", || rig.redis.sentinels[0].try_run::<()>("SENTINEL FAILOVER", "main").ok());
+        rig.redis.sentinels[0].lead_failover();
         logout.join().unwrap().problem(503, "store-unavailable");
     });
     eventually("the session is back", || is_logged_in(&stolen) == Some(true));
@@ -245,12 +244,10 @@ fn a_logout_is_not_done_while_sentinel_could_go_back_to_the_old_master() {
     let (rig, browser) = with_patience(group);
     let leader = &rig.redis.sentinels[2];
     eventually("the leader knows its priority", || {
-        let replicas: Vec<BTreeMap<String, String>> = leader.run("SENTINEL replicas", "main");
-        replicas.iter().any(|replica| replica["slave-priority"] == "0")
+        leader.known_replicas().iter().any(|replica| replica["slave-priority"] == "0")
     });
-    let fail_over = || until("a failover has begun", || leader.try_run::<()>("SENTINEL FAILOVER", "main").ok());
     let log_out = || browser.clone().try_update(json!({"logout": true})).problem(503, "store-unavailable");
-    fail_over();
+    leader.lead_failover();
     eventually("the replica is promoted", || rig.redis.nodes[1].is_master());
     eventually("the session has ended", || {
         log_out();
@@ -260,6 +257,6 @@ fn a_logout_is_not_done_while_sentinel_could_go_back_to_the_old_master() {
         !leader.run::<Vec<String>>("SENTINEL master", "main").contains(&"failover-state".into())
     });
     log_out();
-    fail_over();
+    leader.lead_failover();
     eventually("the session is back", || is_logged_in(&browser) == Some(true));
 }

@@ -142,8 +142,8 @@ impl Redis {
         // A sentinel that last saw the replica as a master would undo its promotion at once.
         for sentinel in &self.sentinels {
             eventually("the sentinel has seen the replica follow", || {
-                let replicas: Vec<BTreeMap<String, String>> = sentinel.run("SENTINEL replicas", "main");
-                replicas
+                sentinel
+                    .known_replicas()
                     .iter()
                     .any(|replica| replica["role-reported"] == "slave" && replica["master-link-status"] == "ok")
             });
@@ -152,7 +152,7 @@ impl Redis {
         let leader = self.sentinels.last().unwrap();
         let named = || leader.run::<Vec<String>>("SENTINEL get-master-addr-by-name", "main");
         let old = named();
-        until("the sentinel has begun", || leader.try_run::<()>("SENTINEL FAILOVER", "main").ok());
+        leader.lead_failover();
         eventually("it names the new master", || named() != old);
     }
 
@@ -213,6 +213,16 @@ impl Node {
         let mut check = redis::pipe();
         check.cmd("PUBLISH").arg(("failover", "check")).ignore().cmd("WAIT").arg((1, 5000));
         check.query::<(usize,)>(&mut self.connect().unwrap()).unwrap().0
+    }
+
+    /// What this sentinel says of each replica.
+    pub fn known_replicas(&self) -> Vec<BTreeMap<String, String>> {
+        self.run("SENTINEL replicas", "main")
+    }
+
+    /// Has this sentinel begin a failover as soon as it can, however far behind the replicas are.
+    pub fn lead_failover(&self) {
+        until("the sentinel has begun", || self.try_run::<()>("SENTINEL FAILOVER", "main").ok());
     }
 
     fn is_linked(&self) -> bool {
